@@ -1,0 +1,1 @@
+"""From logits to masks, and how masks are stored."""

@@ -1,0 +1,1 @@
+"""Which SAM models exist, what an exported one is on disk, and where it is kept."""
