@@ -1,6 +1,6 @@
 """An exported model on disk: ONNX graphs, one file of weights and a manifest."""
 
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Self
 
@@ -31,7 +31,7 @@ class Manifest:
     source: str
     sha256: str
     """The checkpoint's hash. It is the model's identity in run folders and heads."""
-    files: dict[str, str]
+    files: dict[str, str] = field(hash=False)
     """The hash of each exported file, by name."""
     format_version: int = FORMAT_VERSION
 

@@ -7,6 +7,7 @@ from contextlib import contextmanager
 from os import PathLike
 from pathlib import Path
 
+import cv2
 import numpy as np
 from PIL import ExifTags, Image, ImageOps
 
@@ -43,13 +44,18 @@ def orientation(image: Image.Image) -> int:
     return int(value) if value in range(2, 9) else 1
 
 
-def read_photo(path: Path, data: bytes | None = None, upright: bool = True) -> np.ndarray:
-    """RGB uint8 [height, width, 3], turned by its EXIF tag if `upright`. Alpha is dropped."""
+def upright_size(image: Image.Image) -> tuple[int, int]:
+    """(height, width) once the EXIF tag is applied. Pillow's size for a TIFF already is."""
+    sideways = orientation(image) > 4 and image.format != "TIFF"
+    return image.size if sideways else image.size[::-1]
+
+
+def read_photo(path: Path, data: bytes | None = None) -> np.ndarray:
+    """RGB uint8 [height, width, 3], turned by its EXIF tag. Alpha is dropped."""
     with open_image(path, data) as image:
         if image.mode == "F":
             raise SamevalError(f"{path} has floating-point pixels: save it with 8 or 16 bits.")
-        if upright:
-            ImageOps.exif_transpose(image, in_place=True)
+        ImageOps.exif_transpose(image, in_place=True)
         if image.mode.startswith("I"):  # Pillow would clip 16-bit grey rather than scale it.
             image = Image.fromarray((np.asarray(image) >> 8).astype(np.uint8))
         return np.asarray(image if image.mode == "RGB" else image.convert("RGB"))
@@ -70,8 +76,6 @@ def as_photo(image: np.ndarray | str | PathLike[str]) -> np.ndarray:
 
 def png_bytes(pixels: np.ndarray) -> bytes:
     """Encode RGB or grey pixels; a boolean mask becomes 0 and 255."""
-    import cv2
-
     if pixels.dtype == bool:
         pixels = pixels * np.uint8(255)
     return cv2.imencode(".png", pixels[..., ::-1] if pixels.ndim == 3 else pixels)[1].tobytes()

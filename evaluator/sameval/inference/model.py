@@ -4,7 +4,6 @@ import functools
 from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
-from os import PathLike
 from pathlib import Path
 from typing import TypeVar
 
@@ -12,13 +11,13 @@ import numpy as np
 from PIL import Image
 
 from sameval.inference.runtime import Device, Session, Value, choose_device
+from sameval.options import PathName
 from sameval_models.catalog import CATALOG, DEFAULT_MODEL
 from sameval_models.errors import SamevalError
 from sameval_models.exported import IMAGE_SIDE, ExportedModel, graph_file
 from sameval_models.graph import Graph
 
 PRECISIONS = ("fp32", "fp16")
-PathName = str | PathLike[str]
 Item, Result = TypeVar("Item"), TypeVar("Result")
 
 
@@ -40,6 +39,10 @@ class Batching:
 
 ON_CPU = Batching(points=4, upscaled=1, measured=32, pixels=2**21, images=1)
 ON_CUDA = Batching(points=128, upscaled=64, measured=512, pixels=2**25, images=3)
+
+
+def batching_for(device: Device) -> Batching:
+    return ON_CUDA if device.is_cuda else ON_CPU
 
 
 def export(
@@ -89,7 +92,7 @@ class Model:
     def __init__(self, exported: ExportedModel, device: Device, precision: str = "fp32") -> None:
         check_precision(precision)
         self.exported, self.device, self.precision = exported, device, precision
-        self.batching = ON_CUDA if device.is_cuda else ON_CPU
+        self.batching = batching_for(device)
         half = precision == "fp16"
 
         def load(file: str, alone: bool = False) -> Session:

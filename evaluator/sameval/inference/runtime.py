@@ -20,6 +20,9 @@ from sameval_models.graph import Graph
 CUDA, CPU = "CUDAExecutionProvider", "CPUExecutionProvider"
 CUDA_HELP = "Install an NVIDIA driver and sameval's `cuda` extra; `sameval doctor` says more."
 
+SLOW_CPU_FUSIONS = ["SkipLayerNormFusion", "BiasGeluFusion"]
+"""Each is several times slower than its parts."""
+
 Value = Any
 """A numpy array, or a tensor that stays on the device."""
 
@@ -102,7 +105,8 @@ class Session:
         options = ort.SessionOptions()
         options.intra_op_num_threads = device.threads if alone else 1
         options.add_session_config_entry("session.force_spinning_stop", "1")
-        options.enable_mem_pattern = False  # It would keep one plan for each size of input.
+        # The arena reuses memory as it is freed. Planning ahead holds on to much more.
+        options.enable_mem_pattern = options.enable_mem_reuse = False
         cuda = {
             "device_id": device.index,
             "use_tf32": int(tf32),
@@ -113,7 +117,7 @@ class Session:
                 graph,
                 options,
                 providers=[(CUDA, cuda)] if device.is_cuda else [CPU],
-                disabled_optimizers=["SkipLayerNormFusion"],  # Slower than its parts.
+                disabled_optimizers=[] if device.is_cuda else SLOW_CPU_FUSIONS,
                 enable_fallback=0,
             )
         except Exception as error:  # Its exceptions share no narrower base.

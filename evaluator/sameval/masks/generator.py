@@ -10,13 +10,14 @@ from typing import Any
 import numpy as np
 
 from sameval.data.photos import as_photo
-from sameval.inference.model import Model, PathName
+from sameval.inference.model import Model
 from sameval.masks.candidates import Candidates
 from sameval.masks.cleanup import remove_small_regions
 from sameval.masks.crops import crop_boxes, cut_by_crop, point_grid
 from sameval.masks.mask import Mask
 from sameval.masks.nms import lazy_nms, nms
 from sameval.masks.rle import Box, Rle
+from sameval.options import PathName
 from sameval.settings import Settings
 from sameval_models.exported import CANDIDATES
 

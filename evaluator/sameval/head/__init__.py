@@ -1,0 +1,1 @@
+"""A small learned shadow detector on the features of SAM's encoder."""

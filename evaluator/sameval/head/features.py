@@ -1,0 +1,82 @@
+"""What a head sees. Stored heads depend on every number here: a change is a new format version.
+
+Pixels are those of the photo at a long side of 256, so each of SAM's tokens covers 4x4 of them.
+"""
+
+import cv2
+import numpy as np
+
+from sameval.inference.model import resized_size
+
+TOKEN_PIXELS = 4
+
+
+def shrink(image: np.ndarray) -> np.ndarray:
+    """A photo or a mask at the head's size, as float32."""
+    height, width = (max(1, round(side / TOKEN_PIXELS)) for side in resized_size(*image.shape[:2]))
+    return cv2.resize(image, (width, height), interpolation=cv2.INTER_AREA).astype(np.float32)
+
+
+def on_image(tokens: np.ndarray, size: tuple[int, ...]) -> np.ndarray:
+    """[4096, n] -> [rows, columns, n], without the tokens of the encoder's padding."""
+    rows, columns = (-(-side // TOKEN_PIXELS) for side in size[:2])
+    return tokens.reshape(64, 64, -1)[:rows, :columns]
+
+
+def to_pixels(tokens: np.ndarray, size: tuple[int, ...]) -> np.ndarray:
+    """[rows, columns, n] -> [height, width, n], bilinear."""
+    rows, columns = tokens.shape[:2]
+    shape = columns * TOKEN_PIXELS, rows * TOKEN_PIXELS
+    channels = [cv2.resize(plane, shape) for plane in np.moveaxis(tokens, 2, 0)]
+    return np.stack(channels, axis=2)[: size[0], : size[1]]
+
+
+def log_colour(small: np.ndarray) -> np.ndarray:
+    """Brightness and two hues in logarithms, where a shadow is a shift whatever it falls on."""
+    red, green, blue = np.moveaxis(np.log((small + 8) / 128), 2, 0)
+    return np.stack([(red + green + blue) / 3, red - green, blue - green], axis=2)
+
+
+def colour_features(colour: np.ndarray) -> np.ndarray:
+    """Each pixel's colour, and how it stands to its surroundings and to the whole image."""
+    light = np.ascontiguousarray(colour[..., 0])
+    ordered = np.sort(light, axis=None)
+    levels = ordered[np.linspace(0, light.size - 1, 33).astype(int)]
+    planes = [
+        colour,
+        colour - colour.mean(axis=(0, 1)),
+        np.interp(light, levels, np.linspace(0, 1, 33)),
+        (light - light.mean()) / (light.std() + 0.05),
+        light[..., None] - levels[[2, 16, 30]],
+    ]
+    for side in (3, 9, 27, 81):
+        blurred = cv2.blur(cv2.blur(colour, (side, side)), (side, side))
+        square = np.ones((side, side), np.uint8)
+        detail = colour - blurred
+        smooth = cv2.blur(light, (3, 3))
+        planes += [
+            detail,
+            np.sqrt(np.abs(cv2.blur(detail[..., 0] ** 2, (side, side)))),
+            cv2.dilate(smooth, square) - light,
+            cv2.erode(smooth, square) - light,
+        ]
+    return np.dstack(planes).astype(np.float32)
+
+
+def likeness(tokens: np.ndarray, sharpness: float) -> np.ndarray:
+    """[tokens, tokens] weights, high between tokens that SAM finds alike."""
+    flat = tokens.reshape(-1, tokens.shape[2])
+    flat = flat - flat.mean(axis=0)
+    flat /= np.linalg.norm(flat, axis=1, keepdims=True) + 1e-6
+    weights = flat @ (flat.T * np.float32(sharpness))
+    return np.exp(weights, out=weights)
+
+
+def relative_features(colour: np.ndarray, weights: np.ndarray, grid: tuple[int, ...]) -> np.ndarray:
+    """Each pixel's colour less that of like regions: their mean, their lit part, their dark part."""
+    coarse = cv2.resize(colour, grid[1::-1], interpolation=cv2.INTER_AREA).reshape(-1, 3)
+    stress = np.exp(coarse[:, :1] * np.float32([0, 4, -4]))
+    terms = stress[:, :, None] * np.hstack([coarse, np.ones_like(coarse[:, :1])])[:, None]
+    sums = (weights @ terms.reshape(len(coarse), -1)).reshape(*grid[:2], 3, 4)
+    means = (sums[..., :3] / sums[..., 3:]).reshape(*grid[:2], -1)
+    return np.tile(colour, 3) - to_pixels(means, colour.shape)

@@ -1,0 +1,1 @@
+"""From scored runs to tables, figures and a page."""

@@ -1,0 +1,1 @@
+"""The commands that keep their results in a folder, and those folders."""

@@ -1,0 +1,1 @@
+"""From stored masks and ground truth to figures. Nothing here needs a model."""
