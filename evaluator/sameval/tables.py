@@ -92,7 +92,7 @@ def comparison_tables(results: Sequence[Result], names: Sequence[str]) -> list[T
         dataset = results[group[0]].evaluation.dataset
         if entries := compare([results[i] for i in group], [names[i] for i in group]):
             lines = [
-                Line([e.rank, e.method, e.venue, e.protocol, *e.errors], e.notes, e.ours)
+                Line([e.rank, e.method, *e.errors, e.protocol, e.venue], e.notes, e.ours)
                 for e in entries
             ]
             number = 2 if dataset.name == "cuhk" else 1
@@ -100,7 +100,7 @@ def comparison_tables(results: Sequence[Result], names: Sequence[str]) -> list[T
                 Table(
                     f"table-{number}-{dataset.name}",
                     f"Table {'I' * number}: {dataset.title}, beside published results",
-                    ["Rank", "Method", "Source", "Protocol", *ERRORS],
+                    ["Rank", "Method", *ERRORS, "Protocol", "Source"],
                     lines,
                     [f"Published rows are as printed in {SOURCE}."],
                 )

@@ -1,0 +1,110 @@
+"""The tiled, lazy filter against the full-size one, on planted logits."""
+
+import copy
+from dataclasses import replace
+from types import SimpleNamespace
+
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from hypothesis.extra.numpy import array_shapes, arrays
+
+import plain
+from sameval import MaskGenerator, Settings
+from sameval.inference.model import ON_CPU, ON_CUDA, resized_size
+from sameval.masks import candidates
+from sameval.masks.cleanup import remove_small_regions
+from sameval.masks.crops import crop_boxes, cut_by_crop, point_grid
+from sameval.masks.nms import lazy_nms, nms
+from sameval.masks.rle import Rle
+
+SIDE = 3
+
+
+def blobs(seed, size):
+    """Ellipses, some nearly the same, some soft, some noisy and some empty."""
+    random, count = np.random.default_rng(seed), 3 * SIDE**2
+    extent = np.array(resized_size(*size)) / 4
+    shapes = random.uniform([0, 0, 0.05, 0.05], [1, 1, 0.7, 0.7], (6, 4))
+    logits = []
+    for shape in shapes[random.integers(6, size=count)] + random.normal(0, 0.01, (count, 4)):
+        centre, radii = (part[:, None, None] for part in shape.reshape(2, 2) * extent)
+        distance = np.hypot(*((np.indices((256, 256)) - centre) / radii))
+        field = np.clip((1 - distance) * random.choice([-9, 8, 60, 300, 300]), -12, 12)
+        noise = random.normal(0, random.choice([0.1, 0.1, 3]), field.shape)
+        logits.append(field + noise - 40 * (random.random() < 0.1))
+    return np.float32(logits), np.float32(random.uniform(0.8, 1, count).round(2) + 0.001)
+
+
+def planted(model, logits, ious, size, batching):
+    """The model, with a decoder that answers from a table."""
+    grid = point_grid(round((len(ious) / 3) ** 0.5)) * resized_size(*size)[::-1]
+
+    def decode(values, keep):
+        rows = np.linalg.norm(values["points"][:, None] - grid, axis=2).argmin(axis=1)
+        return {"iou": ious.reshape(-1, 3)[rows], "rows": rows}
+
+    def upscale(values, keep):
+        height, width = 4 * values["extent"]
+        chosen = logits.reshape(-1, 3, 256, 256)[values["rows"][values["chosen"]]]
+        return {"logits": chosen.reshape(-1, 256, 256)[:, :height, :width].copy()}
+
+    fake = copy.copy(model)
+    fake.batching, fake.encode = batching, lambda *_, **__: {"embedding": None}
+    fake.context = SimpleNamespace(run=lambda values, keep: dict(values), outputs=[])
+    fake.decoder, fake.upscaler = SimpleNamespace(run=decode, outputs=[]), SimpleNamespace(run=upscale)
+    return fake
+
+
+@settings(max_examples=20)
+@given(
+    seed=st.integers(0, 999),
+    size=st.sampled_from([(1, 1), (16, 400), (90, 70), (257, 257), (480, 640), (1100, 420)]),
+    chosen=st.builds(
+        Settings,
+        st.just(SIDE),
+        pred_iou_thresh=st.sampled_from([0.88, 0]),
+        stability_score_thresh=st.sampled_from([0.95, 0.6, 0]),
+        stability_score_offset=st.sampled_from([1, 0, 2.5]),
+        box_nms_thresh=st.sampled_from([0.7, 0.2, 1]),
+    ),
+    batching=st.sampled_from([ON_CPU, ON_CUDA, replace(ON_CPU, measured=1, pixels=1)]),
+    held=st.sampled_from([1024, 4]),
+)
+def test_the_fast_filter_is_the_plain_one(model, seed, size, chosen, batching, held):
+    logits, ious = blobs(seed, size)
+    generator = MaskGenerator(planted(model, logits, ious, size, batching), chosen)
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(candidates, "HELD_POINTS", held)
+        found = generator.generate(np.zeros((*size, 3), np.uint8))
+    wanted = plain.filter_masks(logits, ious, size, chosen)
+    assert len(found) == len(wanted)
+    for mask, (pixels, iou, stability) in zip(found, wanted, strict=True):
+        assert (mask.pixels() != pixels).sum() <= 2
+        assert mask.predicted_iou == iou
+        assert mask.stability_score == pytest.approx(stability, abs=1e-3, nan_ok=True)
+
+
+@given(arrays(int, (30, 2, 2), elements=st.integers(0, 9), fill=st.nothing()), st.floats(0, 1))
+def test_nms_is_the_plain_one_whatever_the_bounds(corners, threshold):
+    boxes = np.sort(corners, axis=1).reshape(-1, 4)
+    wanted, slack = plain.nms(boxes.tolist(), threshold), np.array([1, 0, 0, -1])
+    assert nms(boxes.tolist(), threshold) == wanted
+    found = lazy_nms(boxes + slack, boxes - slack, threshold, lambda i: (boxes[i], i >= 0), 2)
+    assert found == wanted
+
+
+@given(arrays(bool, array_shapes(min_dims=2, max_dims=2, max_side=12)), st.integers(1, 9))
+def test_clean_up_is_the_plain_one(middle, least):
+    mask = np.pad(middle, [(0, 20), (15, 1)])
+    rle, wanted = Rle.from_pixels(mask), plain.clean(mask, least)
+    found = (remove_small_regions(rle, least) or rle).to_pixels()
+    assert wanted is None or (found == wanted).all()
+
+
+def test_crops_run_column_by_column():
+    crops = [box for _, box in crop_boxes((335, 500), 1, 512 / 1500)]
+    assert crops[:3] == [(0, 0, 500, 335), (0, 0, 307, 225), (0, 111, 307, 335)]
+    boxes = np.array([[0, 0, 100, 100], [0, 0, 290, 100]])
+    assert cut_by_crop(boxes, crops[1], (335, 500)).tolist() == [False, True]
