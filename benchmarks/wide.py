@@ -16,6 +16,7 @@ SIZES = {"small": (257, 257), "vga": (640, 480), "large": (6000, 4000)}
 GENERATE = "generate --model vit_b --output {output} --input"
 RLE = "--convert-to-rle"
 NO_FILTERS = "--pred-iou-thresh 0 --stability-score-thresh 0 --box-nms-thresh 1"
+CROPS = "--crop-n-layers 1 --crop-n-points-downscale-factor 2"
 API = "import sameval as s; s.MaskGenerator(s.load_model('vit_b')).generate('vga.jpg')"
 CASES = {
     "help": "--help",
@@ -26,7 +27,7 @@ CASES = {
     "640x480, PNG": f"{GENERATE} vga.jpg",
     "640x480, Python API": None,
     "640x480, filters off": f"{GENERATE} vga.jpg {RLE} {NO_FILTERS}",
-    "640x480, crops": f"{GENERATE} vga.jpg {RLE} --crop-n-layers 1 --crop-n-points-downscale-factor 2",
+    "640x480, crops": f"{GENERATE} vga.jpg {RLE} {CROPS}",
     "24 MP, RLE": f"{GENERATE} large.jpg {RLE}",
     "24 MP, PNG": f"{GENERATE} large.jpg",
     "24 MP, clean-up": f"{GENERATE} large.jpg {RLE} --min-mask-region-area 100",

@@ -40,7 +40,9 @@ class Sam:
         neck = "image_encoder.neck"
         x = self.norm(x @ w[f"{neck}.0.weight"][:, :, 0, 0].T, f"{neck}.1", 1e-6)
         x, kernel = np.pad(x, [(1, 1), (1, 1), (0, 0)]), w[f"{neck}.2.weight"]
-        x = sum(x[i : i + 64, j : j + 64] @ kernel[:, :, i, j].T.copy() for i, j in np.ndindex(3, 3))
+        x = sum(
+            x[i : i + 64, j : j + 64] @ kernel[:, :, i, j].T.copy() for i, j in np.ndindex(3, 3)
+        )
         return self.norm(x, f"{neck}.3", 1e-6).reshape(4096, 256)
 
     def window(self, x, name):
@@ -94,7 +96,9 @@ class Sam:
         for index in range(2):
             n = f"mask_decoder.transformer.layers.{index}"
             placed = t + prompt * index
-            t = self.norm(t * index + self.attend(placed, placed, t, f"{n}.self_attn"), f"{n}.norm1", 1e-5)
+            t = self.norm(
+                t * index + self.attend(placed, placed, t, f"{n}.self_attn"), f"{n}.norm1", 1e-5
+            )
             t = t + self.attend(t + prompt, x + grid, x, f"{n}.cross_attn_token_to_image")
             t = self.norm(t, f"{n}.norm2", 1e-5)
             t = t + self.linear(np.maximum(self.linear(t, f"{n}.mlp.lin1"), 0), f"{n}.mlp.lin2")

@@ -62,10 +62,14 @@ def test_bad_input_is_named(arguments, named):
 
 
 def test_bench(tiny):
-    timing = json.loads(cli("bench", "--model", tiny, *QUICK_OPTIONS, "--limit", 2, "--json").stdout)
+    timing = json.loads(
+        cli("bench", "--model", tiny, *QUICK_OPTIONS, "--limit", 2, "--json").stdout
+    )
     stages = timing["stages"]
     assert list(stages) == ["read", "encode", "decode", "filter", "total"]
-    assert all(0 < stage["median"] <= stage["p95"] <= stages["total"]["p95"] for stage in stages.values())
+    assert all(
+        0 < stage["median"] <= stage["p95"] <= stages["total"]["p95"] for stage in stages.values()
+    )
     assert timing["images"] == 2
     assert timing["peak_memory_mb"] > 10
 

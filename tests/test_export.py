@@ -40,7 +40,9 @@ def test_the_graphs_pass_the_checker(tiny):
 
 def test_fp16_graphs_give_nearly_the_same_masks(tiny, model, scenes):
     half = sameval.load_model(tiny, device="cpu", precision="fp16")
-    full, narrow = (sameval.MaskGenerator(m, QUICK).generate(scenes.photos["a"]) for m in (model, half))
+    full, narrow = (
+        sameval.MaskGenerator(m, QUICK).generate(scenes.photos["a"]) for m in (model, half)
+    )
     assert len(full) == len(narrow) == 12
     for mask in full:
         assert max((mask.pixels() == other.pixels()).mean() for other in narrow) > 0.98

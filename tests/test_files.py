@@ -175,7 +175,10 @@ def test_odd_names_clutter_and_an_extra_level(tmp_path):
             for place in (folder, inner):
                 (place / name).write_bytes(b"\0junk")
     assert counts(scenes.score())[0] == scenes.expected()
-    assert counts(sameval.score(data=scenes.data(), masks=scenes.root / "masks", output="run")) == clean
+    assert (
+        counts(sameval.score(data=scenes.data(), masks=scenes.root / "masks", output="run"))
+        == clean
+    )
     assert counts(sameval.score("run")) == clean
 
 
@@ -197,7 +200,11 @@ def test_list_forms(tmp_path, text):
 
 @pytest.mark.parametrize(
     ("data", "message"),
-    [(b"a\nx\ny", r"(?s)line 2: x.*line 3: y"), (b"\n", "no image"), ("a".encode("utf-16"), "UTF-8")],
+    [
+        (b"a\nx\ny", r"(?s)line 2: x.*line 3: y"),
+        (b"\n", "no image"),
+        ("a".encode("utf-16"), "UTF-8"),
+    ],
 )
 def test_bad_lists(scenes, tmp_path, data, message):
     (tmp_path / "list.txt").write_bytes(data)

@@ -53,7 +53,10 @@ def planted(model, logits, ious, size, batching):
     fake = copy.copy(model)
     fake.batching, fake.encode = batching, lambda *_, **__: {"embedding": None}
     fake.context = SimpleNamespace(run=lambda values, keep: dict(values), outputs=[])
-    fake.decoder, fake.upscaler = SimpleNamespace(run=decode, outputs=[]), SimpleNamespace(run=upscale)
+    fake.decoder, fake.upscaler = (
+        SimpleNamespace(run=decode, outputs=[]),
+        SimpleNamespace(run=upscale),
+    )
     return fake
 
 

@@ -35,13 +35,17 @@ def test_odd_sizes(model, random, size, layers):
 
 def test_batch_size_does_not_matter(model, scenes):
     first, *others = (
-        MaskGenerator(model, QUICK, points_per_side=3, points_per_batch=size).generate(scenes.photos["a"])
+        MaskGenerator(model, QUICK, points_per_side=3, points_per_batch=size).generate(
+            scenes.photos["a"]
+        )
         for size in (1, 2, 4, 64)
     )
     assert len(first) == 27
     for masks in others:
         assert [m.rle.to_coco() for m in masks] == [m.rle.to_coco() for m in first]
-        assert [m.predicted_iou for m in masks] == pytest.approx([m.predicted_iou for m in first], abs=1e-5)
+        assert [m.predicted_iou for m in masks] == pytest.approx(
+            [m.predicted_iou for m in first], abs=1e-5
+        )
 
 
 def test_image_order_does_not_matter(model, scenes):
@@ -89,7 +93,9 @@ def test_generate_loses_no_files(compute, scenes, tmp_path):
         sameval.generate(scenes.root / "photos", "new", compute, QUICK)
 
 
-@pytest.mark.parametrize("image", [np.zeros((4, 4, 3)), np.zeros((4, 4), "B"), np.zeros((0, 4, 3), "B")])
+@pytest.mark.parametrize(
+    "image", [np.zeros((4, 4, 3)), np.zeros((4, 4), "B"), np.zeros((0, 4, 3), "B")]
+)
 def test_wrong_arrays_are_refused(model, image):
     with pytest.raises(SamevalError, match="image"):
         MaskGenerator(model).generate(image)

@@ -16,7 +16,7 @@ SIGNALS = [signal.SIGKILL, signal.SIGINT, signal.SIGKILL, signal.SIGKILL]
 
 @pytest.fixture
 def many(tmp_path):
-    return Scenes(tmp_path / "many", [f"{index:02}" for index in range(14)])
+    return Scenes(tmp_path / "many", [f"{index:02}" for index in range(12)])
 
 
 def interrupt(command, progress, random):

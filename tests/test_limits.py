@@ -21,7 +21,9 @@ def test_a_huge_image_is_refused_from_its_header(tmp_path, size):
     Image.new("RGB", (1, 1)).save("huge.png")
     data = (tmp_path / "huge.png").read_bytes()
     header = b"IHDR" + struct.pack(">II", *size) + data[24:29]
-    (tmp_path / "huge.png").write_bytes(data[:12] + header + zlib.crc32(header).to_bytes(4) + data[33:])
+    (tmp_path / "huge.png").write_bytes(
+        data[:12] + header + zlib.crc32(header).to_bytes(4) + data[33:]
+    )
     done = cli("generate", "--input", "huge.png", "--output", "out", fails=True, preexec_fn=capped)
     assert "huge.png" in done.stderr
     assert "120 megapixels" in done.stderr
@@ -29,7 +31,10 @@ def test_a_huge_image_is_refused_from_its_header(tmp_path, size):
 
 @pytest.mark.parametrize("option", ["--points-per-side", "--crop-n-layers", "--workers"])
 def test_a_huge_option_is_refused(option):
-    assert option in cli("run", "--dataset", "demo", option, 10**6, fails=True, preexec_fn=capped).stderr
+    assert (
+        option
+        in cli("run", "--dataset", "demo", option, 10**6, fails=True, preexec_fn=capped).stderr
+    )
 
 
 @pytest.mark.parametrize(
@@ -56,4 +61,6 @@ def test_more_than_128_masks_of_4096_by_4096(model):
         mask[index + 40 : index + 60, 200:220] = 9
     fake = planted(model, logits, np.linspace(1, 0.5, 147, dtype="f"), (4096, 4096), model.batching)
     masks = MaskGenerator(fake, QUICK, points_per_side=7).generate(np.zeros((4096, 4096, 3), "B"))
-    assert [m.rle.box for m in masks] == [(3200, 16 * i + 640, 3519, 16 * i + 959) for i in range(147)]
+    assert [m.rle.box for m in masks] == [
+        (3200, 16 * i + 640, 3519, 16 * i + 959) for i in range(147)
+    ]

@@ -9,6 +9,7 @@ import onnx
 import onnxruntime
 import pytest
 from onnx import TensorProto, helper
+from PIL import Image
 
 import sameval
 from sameval.data.photos import read_photo
@@ -33,7 +34,9 @@ def test_the_masks_are_metas(shared, case):
         generator = sameval.MaskGenerator(load(wanted["model"]), **wanted["settings"])
         if name.endswith("tall"):
             generator.model.batching = ON_CUDA
-        made = [m.to_dict("coco_rle") for m in generator.generate(shared / "data" / wanted["image"])]
+        made = [
+            m.to_dict("coco_rle") for m in generator.generate(shared / "data" / wanted["image"])
+        ]
         assert len(made) == len(wanted["masks"])
         exact, total = exact + count_exact(wanted["masks"], made), total + len(made)
     print(f"{exact} of {total} masks are exact")
@@ -65,16 +68,20 @@ def peaks(path, inputs):
     onnx.save(graph, path.with_name("peaks.onnx"))
     options = onnxruntime.SessionOptions()
     options.execution_order = onnxruntime.ExecutionOrder.PRIORITY_BASED  # Frees as it goes.
-    session = onnxruntime.InferenceSession(path.with_name("peaks.onnx"), options, ["CPUExecutionProvider"])
-    return max(session.run(names, {value.name: inputs[value.name] for value in session.get_inputs()}))
+    session = onnxruntime.InferenceSession(
+        path.with_name("peaks.onnx"), options, ["CPUExecutionProvider"]
+    )
+    return max(
+        session.run(names, {value.name: inputs[value.name] for value in session.get_inputs()})
+    )
 
 
 @pytest.mark.parametrize("name", MODELS)
 def test_nothing_meant_for_fp16_overflows(shared, case, name):
-    from PIL import Image
-
     model, photo = load(name), read_photo(shared / "data" / case("vit_h-grid8")["image"])
-    values = {"image": np.array(Image.fromarray(photo).resize(resized_size(*photo.shape[:2])[::-1]))}
+    values = {
+        "image": np.array(Image.fromarray(photo).resize(resized_size(*photo.shape[:2])[::-1]))
+    }
     values |= model.encode(photo, ["embedding"]) | {"extent": np.array([43, 64])}
     values |= model.context.run(values) | {"points": np.float32([[440, 399], [30, 30], [900, 99]])}
     values |= model.decoder.run(values) | {"chosen": np.arange(3)}
@@ -96,6 +103,8 @@ def test_the_ucf_counts(shared):
 
 
 def test_the_official_layouts_are_found(shared):
-    results = sameval.score(data=sameval.Data(["sbu", "ucf", "istd"], shared / "data"), select="threshold")
+    results = sameval.score(
+        data=sameval.Data(["sbu", "ucf", "istd"], shared / "data"), select="threshold"
+    )
     assert [(r.rows[0].images, r.whole) for r in results] == [(638, True), (110, True), (1, False)]
     assert results[1].rows[0].ber == pytest.approx(19.6, abs=0.05)

@@ -29,7 +29,11 @@ def made(tmp_path_factory):
     """A report on three runs, with awkward names, of a whole stand-in for UCF."""
     root = tmp_path_factory.mktemp("report")
     ucf(root, [*NAMES, *map(str, range(105))])
-    sources = [{"masks": root / "masks"}, {"predictions": root / "guesses"}, {"predictions": root / "GroundTruth"}]
+    sources = [
+        {"masks": root / "masks"},
+        {"predictions": root / "guesses"},
+        {"predictions": root / "GroundTruth"},
+    ]
     for index, (name, source) in enumerate(zip(NAMES, sources, strict=False)):
         sameval.score(data=Data("ucf", root), **source, output=root / f"runs/{index}", name=name)
     cli("report", root / "runs", "--output", root / "report", "--save-masks")
@@ -44,7 +48,10 @@ def rows(made, name):
 def test_the_parts(made):
     figures = {path.name for path in (made / "report/figures").iterdir()}
     for number in range(1, 6):
-        assert {name[-3:] for name in figures if name.startswith(f"figure-{number}")} == {"png", "pdf"}
+        assert {name[-3:] for name in figures if name.startswith(f"figure-{number}")} == {
+            "png",
+            "pdf",
+        }
     saved = sameval.score(data=Data("ucf", made), predictions=made / "report/masks/ucf-b/iou")
     assert counts(saved)[0] == counts(sameval.score(made / "runs/0", select="iou"))[0]
 

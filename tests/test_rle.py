@@ -37,7 +37,9 @@ def test_counts_agree_with_numpy(both):
 
 
 def test_long_runs_survive():
-    rle = Rle((10_000, 12_000), np.array([5, 70_000_000, 70_000_001, 70_000_002, 70_000_009, 10**8]))
+    rle = Rle(
+        (10_000, 12_000), np.array([5, 70_000_000, 70_000_001, 70_000_002, 70_000_009, 10**8])
+    )
     assert (Rle.from_coco(rle.to_coco()).edges == rle.edges).all()
 
 

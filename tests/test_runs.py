@@ -32,7 +32,9 @@ def test_a_run_grows_and_only_a_changed_image_is_done_again(scenes, compute, mad
         return [(tmp_path / f"grown/masks/{name}.json").stat().st_mtime_ns for name in "abc"]
 
     for limit in (1, None, 2):
-        sameval.run(scenes.data(limit=limit), compute, replace(QUICK, points_per_batch=3), output="grown")
+        sameval.run(
+            scenes.data(limit=limit), compute, replace(QUICK, points_per_batch=3), output="grown"
+        )
     assert counts(sameval.score("grown")) == counts(made)
     before = stamps()
     save(scenes.root / "photos/b.png", 255 - scenes.photos["b"])

@@ -54,7 +54,9 @@ def test_selections_ties_and_no_mask(tmp_path):
 def test_the_union_is_one_of_masks_and_no_single_step_beats_it(seed, count, share):
     truth, *masks = clouds(seed, count + 1, 0.1)
     gain = np.where(truth, 1 - share, -share)
-    found = best_union([Rle.from_pixels(m) for m in masks], Rle.from_pixels(truth), share).to_pixels()
+    found = best_union(
+        [Rle.from_pixels(m) for m in masks], Rle.from_pixels(truth), share
+    ).to_pixels()
     inside = [mask for mask in masks if not (mask & ~found).any()]
     assert (np.any([truth & False, *inside], axis=0) == found).all()
     for rival in [truth & False, *masks, *(found | mask for mask in masks)]:

@@ -53,7 +53,9 @@ def test_a_killed_run_goes_on_with_other_workers_and_leaves_no_process(many, tin
 
 def test_generate_with_workers(scenes, compute):
     for workers in (1, 2):
-        sameval.generate(scenes.root / "photos", str(workers), replace(compute, workers=workers), QUICK)
+        sameval.generate(
+            scenes.root / "photos", str(workers), replace(compute, workers=workers), QUICK
+        )
     assert contents(Path("1")) == contents(Path("2"))
 
 

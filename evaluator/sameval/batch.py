@@ -8,7 +8,8 @@ from typing import TypeVar
 
 from sameval_models.errors import SamevalError, refuse
 
-Item, Result = TypeVar("Item"), TypeVar("Result")
+Item = TypeVar("Item")
+Result = TypeVar("Result")
 Progress = Callable[[str, int, int], None]
 """Called with a stage's name, how many of its steps are done, and how many it has."""
 

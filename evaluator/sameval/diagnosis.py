@@ -43,7 +43,9 @@ def diagnose(data: Data) -> dict[str, str]:
     if all(wheel in installed for wheel in RUNTIME_WHEELS):
         findings["Clash"] = f"{' and '.join(RUNTIME_WHEELS)} overwrite each other.\n{_REINSTALL}"
     findings |= _runtime()
-    findings["Models"] = f"{home()} (SAMEVAL_HOME moves it)\nexported: {', '.join(_exports()) or 'none'}"
+    findings["Models"] = (
+        f"{home()} (SAMEVAL_HOME moves it)\nexported: {', '.join(_exports()) or 'none'}"
+    )
     found = [f"{name}: {_look_for(name, data)}" for name in DATASETS if name != DEMO]
     findings["Data"] = "\n".join([f"{data_root(data)} (--root or SAMEVAL_DATA moves it)", *found])
     return findings
@@ -52,12 +54,15 @@ def diagnose(data: Data) -> dict[str, str]:
 def _runtime() -> dict[str, str]:
     try:
         from sameval.inference import runtime
-    except (ImportError, AttributeError) as error:  # What is left when one of two wheels is removed.
+    except (
+        ImportError,
+        AttributeError,
+    ) as error:  # What is left when one of two wheels is removed.
         return {"ONNX Runtime": f"does not import ({error}).\n{_REINSTALL}"}
     problem, device = runtime.cuda_problem(0), runtime.choose_device()
     advice = (
-        "To use a GPU: check that `nvidia-smi` lists it, with a driver new enough for the CUDA "
-        "version of\nonnxruntime-gpu, then install sameval's `cuda` extra, which brings CUDA and cuDNN."
+        "To use a GPU: check that `nvidia-smi` lists it, with a driver new enough for the CUDA\n"
+        "version of onnxruntime-gpu. Then install sameval's `cuda` extra, for CUDA and cuDNN."
     )
     return {
         "Providers": f"built in: {', '.join(runtime.providers())}\n"

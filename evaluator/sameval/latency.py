@@ -42,7 +42,10 @@ class Timing:
         remarks = [
             f"{self.images_per_second:.3g} images per second, one at a time. Loading took "
             f"{self.load_seconds:.1f} s. Peak host memory: {self.peak_memory_mb} MB.",
-            *(", ".join(f"{k} {v}" for k, v in facts.items()) for facts in (self.hardware, self.versions)),
+            *(
+                ", ".join(f"{k} {v}" for k, v in facts.items())
+                for facts in (self.hardware, self.versions)
+            ),
         ]
         title = f"{self.model} on {self.device} in {self.precision}, {self.images} images"
         return Table("bench", title, ["Stage", "Median, ms", "p95, ms"], lines, remarks)
@@ -67,7 +70,9 @@ def bench(
     if input:
         photos = check_photos(dict([*photos_at(Path(input)).items()][: data.limit]), progress)
     else:
-        datasets = find_datasets(data if data.dataset or data.images else replace(data, dataset=DEMO))
+        datasets = find_datasets(
+            data if data.dataset or data.images else replace(data, dataset=DEMO)
+        )
         photos = [pair.photo for d in datasets for pair in check_pairs(d, True, progress)]
     device = choose_device(compute.one_device())
     log.info("Device: %s", device)

@@ -14,7 +14,8 @@ def versions() -> dict[str, str]:
     """Those of the packages that results depend on."""
     found = {"python": platform.python_version()}
     for name in ["sameval", *RUNTIME_WHEELS, "numpy", "pillow"]:
-        found |= {name: package.version for package in metadata.distributions(name=name)}
+        for package in metadata.distributions(name=name):
+            found[name] = package.version
     return found
 
 

@@ -60,7 +60,9 @@ class Compute:
         (), "NAME", "auto (the default), cpu or cuda[:N]. Repeat it to use several GPUs."
     )
     precision: str = _option("fp32", "NAME", "fp32 or fp16.")
-    workers: int | None = _option(None, "N", "Processes to share the images. One a device if unset.")
+    workers: int | None = _option(
+        None, "N", "Processes to share the images. One a device if unset."
+    )
     scheduler: str | None = _option(None, "ADDRESS", "Run on this Dask scheduler's workers.")
 
     def __post_init__(self) -> None:

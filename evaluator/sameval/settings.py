@@ -54,7 +54,7 @@ class Settings:
             if value is None and setting.default is None:
                 continue
             whole = setting.type is not float
-            kind = Integral if whole else Real
+            kind: Any = Integral if whole else Real
             if isinstance(value, kind) and limits["low"] <= value <= limits["high"]:
                 # Plain numbers, so that 1, 1.0 and numpy's name the same run.
                 object.__setattr__(self, setting.name, (int if whole else float)(value))

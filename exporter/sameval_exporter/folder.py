@@ -1,5 +1,6 @@
 """Fetching weights and writing the folder of an exported model."""
 
+import logging
 from pathlib import Path
 
 from sameval_exporter.checkpoint import Checkpoint, open_checkpoint
@@ -41,6 +42,7 @@ def export(
         with locked(folder, wait=True):
             if not (model := _finished(folder, identity)):
                 _claim(folder)
+                logging.getLogger("sameval").info("Exporting %s to %s", source, folder)
                 weights = weights or open_checkpoint(download(published))
                 model = _write(folder, weights, source, identity)
     if name and model.manifest.architecture != name:

@@ -45,6 +45,11 @@ CATALOG = {
 DEFAULT_MODEL = "vit_h"
 
 
+def published_name(sha256: str) -> str | None:
+    """The name of the published model whose weights have this hash."""
+    return next((name for name, entry in CATALOG.items() if entry.sha256 == sha256), None)
+
+
 def home() -> Path:
     """The user's cache, which SAMEVAL_HOME moves."""
     return Path(os.environ.get("SAMEVAL_HOME") or platformdirs.user_cache_dir("sameval"))

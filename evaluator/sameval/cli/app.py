@@ -36,7 +36,9 @@ def _print_version(asked: bool) -> None:
 def _sameval(
     version: Annotated[
         bool,
-        typer.Option("--version", callback=_print_version, is_eager=True, help="Print the version."),
+        typer.Option(
+            "--version", callback=_print_version, is_eager=True, help="Print the version."
+        ),
     ] = False,
 ) -> None:
     """Measure how well Segment Anything finds shadows.

@@ -80,7 +80,9 @@ def find_datasets(data: Data | str, split: str = "test") -> list[Dataset]:
     elif data.dataset:
         found = [_find(name, split, data_root(data)) for name in each(data.dataset)]
     else:
-        raise SamevalError(f"Give --dataset ({', '.join(DATASETS)}), or --images and --ground-truth.")
+        raise SamevalError(
+            f"Give --dataset ({', '.join(DATASETS)}), or --images and --ground-truth."
+        )
     return [replace(dataset, names=dataset.all_names()).narrowed(data) for dataset in found]
 
 

@@ -22,7 +22,9 @@ def demo_root() -> Path:
     with locked(root, wait=True):
         for split, seeds in _SEEDS.items():
             for seed in seeds:
-                paths = [root / split / kind / f"synthetic-{seed}.png" for kind in ("images", "masks")]
+                paths = [
+                    root / split / kind / f"synthetic-{seed}.png" for kind in ("images", "masks")
+                ]
                 if not all(path.exists() for path in paths):
                     for path, pixels in zip(paths, draw_scene(seed), strict=True):
                         write_whole(path, png_bytes(pixels))

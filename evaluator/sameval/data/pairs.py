@@ -46,8 +46,9 @@ def _inspect_photo(name: str, path: Path, decode: bool) -> Photo:
 
 def check_photos(paths: dict[str, Path], progress: Progress = quiet) -> list[Photo]:
     """Check unlabelled photos, given by name."""
-    named = list(paths.items())
-    return list(for_each(lambda item: _inspect_photo(*item, True), named, "Checking", progress))
+    return list(
+        for_each(lambda n: _inspect_photo(n, paths[n], True), [*paths], "Checking", progress)
+    )
 
 
 def check_pairs(dataset: Dataset, decode: bool, progress: Progress = quiet) -> Sequence[Pair]:

@@ -40,7 +40,7 @@ def open_image(path: Path, data: bytes | None = None) -> Iterator[Image.Image]:
 
 def orientation(image: Image.Image) -> int:
     """The EXIF orientation, from 2 to 8, or 1 if the pixels are stored upright."""
-    value = image.getexif().get(ExifTags.Base.Orientation)
+    value = image.getexif().get(ExifTags.Base.Orientation, 1)
     return int(value) if value in range(2, 9) else 1
 
 

@@ -18,7 +18,8 @@ from sameval_models.exported import IMAGE_SIDE, ExportedModel, graph_file
 from sameval_models.graph import Graph
 
 PRECISIONS = ("fp32", "fp16")
-Item, Result = TypeVar("Item"), TypeVar("Result")
+Item = TypeVar("Item")
+Result = TypeVar("Result")
 
 
 @dataclass(frozen=True)
@@ -38,7 +39,7 @@ class Batching:
 
 
 ON_CPU = Batching(points=4, upscaled=1, measured=32, pixels=2**21, images=1)
-ON_CUDA = Batching(points=128, upscaled=64, measured=512, pixels=2**25, images=3)
+ON_CUDA = Batching(points=64, upscaled=32, measured=512, pixels=2**25, images=2)
 
 
 def batching_for(device: Device) -> Batching:

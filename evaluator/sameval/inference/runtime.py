@@ -152,9 +152,9 @@ class Session:
                 binding.bind_output(name, "cpu")
             for name in keep:
                 binding.bind_output(name, *self._device.place)
-            binding.synchronize_inputs()
             self._session.run_with_iobinding(binding)
         except RuntimeError as error:
             raise SamevalError(f"ONNX Runtime failed on {self._device}: {error}") from error
+        binding.clear_binding_inputs()  # The outputs keep the binding, and so all it holds, alive.
         results = dict(zip(fetch + keep, binding.get_outputs(), strict=True))
         return results | {name: results[name].numpy().copy() for name in fetch}

@@ -85,4 +85,6 @@ def _read_png(path: Path, size: Size) -> Rle:
 
 def _check_size(found: Size, size: Size, path: Path) -> None:
     if found != size:
-        raise SamevalError(f"{path} is {found[1]}x{found[0]}, but its photo is {size[1]}x{size[0]}.")
+        raise SamevalError(
+            f"{path} is {found[1]}x{found[0]}, but its photo is {size[1]}x{size[0]}."
+        )

@@ -46,7 +46,7 @@ class Candidates:
         self.points = (points * (np.divide(resized, size)[::-1])).astype(np.float32)
         self.tiling = Tiling(size, resized)
         inputs = {"embedding": embedding, "extent": np.array(self.tiling.shape)}
-        tables = self.tiling.tables() | {"offset": np.float32([settings.stability_score_offset])}
+        tables = self.tiling.tables() | {"offset": np.array([settings.stability_score_offset], "f")}
         self._tables = model.context.run(inputs, keep=model.context.outputs)
         self._tables |= {name: model.device.put(table) for name, table in tables.items()}
         self._bounds = model.session_of(bounds_graph)

@@ -18,7 +18,7 @@ def remove_small_regions(mask: Rle, least: int) -> Rle | None:
     labels, areas = _regions(1 - window)
     holes = areas < least
     if holes.any():
-        window |= np.insert(holes, 0, False)[labels]
+        window[np.insert(holes, 0, False)[labels]] = 1
     labels, areas = _regions(window)
     islands = areas < least
     if islands.any():

@@ -30,8 +30,8 @@ class Axis:
 
     @classmethod
     def of(cls, length: int, resized: int) -> Self:
-        middle, outer_weights = _bilinear(resized, length)
-        taps, inner_weights = (part[middle] for part in _bilinear(LOGIT_SIDE, IMAGE_SIDE))
+        middle, outer_weights = bilinear(resized, length)
+        taps, inner_weights = (part[middle] for part in bilinear(LOGIT_SIDE, IMAGE_SIDE))
         tile = taps[:, 0, 0] // STRIDE
         slot = np.arange(length) - np.searchsorted(tile, tile)
         weights = np.zeros((taps.max() // STRIDE + 1, slot.max() + 1, PATCH), np.float32)
@@ -62,7 +62,7 @@ class Axis:
         return reach
 
 
-def _bilinear(source: int, target: int) -> tuple[np.ndarray, np.ndarray]:
+def bilinear(source: int, target: int) -> tuple[np.ndarray, np.ndarray]:
     """Indices and weights, both [target, 2], of PyTorch's resize without antialiasing."""
     scale = np.float32(source) / np.float32(target)
     position = np.maximum(scale * (np.arange(target) + 0.5) - 0.5, 0).astype(np.float32)

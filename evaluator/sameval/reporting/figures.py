@@ -90,7 +90,9 @@ def mask_sizes(studies: Sequence[Study]) -> Drawing:
         counts, edges = np.histogram(shares, np.arange(0, 101, 10))
         bars = chart.bar(edges[:-1] + 5, 100 * counts / max(len(shares), 1), 9, color=_COLOURS[0])
         chart.bar_label(bars, fmt="%.1f", fontsize=7)
-        chart.set(xlabel="Share of the image that a mask covers, %", ylabel="Masks, %", xticks=edges)
+        chart.set(
+            xlabel="Share of the image that a mask covers, %", ylabel="Masks, %", xticks=edges
+        )
     return Drawing("figure-2-mask-sizes", "Figure 2. How large SAM's masks are.", figure)
 
 
@@ -103,8 +105,16 @@ def error_by_size(studies: Sequence[Study]) -> Drawing:
         for index, selection in enumerate(selections):
             label = selection.label + " (oracle)" * selection.oracle
             heights = np.nan_to_num(errors[:, index, 0])
-            chart.bar(places + (index + 0.5) * width - 0.4, heights, width, label=label, color=_COLOURS[index])
-        chart.set_xticks(places, [f"{s}\nn = {n}" for s, n in zip(SIZE_LABELS, images, strict=True)])
+            chart.bar(
+                places + (index + 0.5) * width - 0.4,
+                heights,
+                width,
+                label=label,
+                color=_COLOURS[index],
+            )
+        chart.set_xticks(
+            places, [f"{s}\nn = {n}" for s, n in zip(SIZE_LABELS, images, strict=True)]
+        )
         chart.set(xlabel="Share of the image in shadow", ylabel="Standard BER")
         chart.margins(y=0.35)
         chart.legend(ncols=3, loc="upper center", fontsize=7)
@@ -191,5 +201,7 @@ def of_run(study: Study, named: Sequence[Pair]) -> list[Drawing]:
     if study.has_masks:
         shown = named or [ranked[i] for i in dict.fromkeys([0, middle, len(ranked) - 1])]
         caption = "Figure 4. All of SAM's masks over the image."
-        drawings.insert(1, Drawing(f"figure-4-masks-{study.slug}", caption, all_masks(evaluation, shown)))
+        drawings.insert(
+            1, Drawing(f"figure-4-masks-{study.slug}", caption, all_masks(evaluation, shown))
+        )
     return drawings

@@ -76,7 +76,10 @@ def as_latex(table: Table) -> str:
     columns = "".join("r" if is_number else "l" for is_number in numeric)
     head = [r"\toprule", row(map(_latex, table.columns)), r"\midrule"]
     body = [
-        row(cell(text, kind, line.ours) for text, kind in zip(table.texts(line), numeric, strict=True))
+        row(
+            cell(text, kind, line.ours)
+            for text, kind in zip(table.texts(line), numeric, strict=True)
+        )
         for line in table.lines
     ]
     title = re.sub(r"^Table I+: ", "", table.title)  # LaTeX numbers it.
@@ -87,7 +90,13 @@ def as_latex(table: Table) -> str:
         lines = [*start, *head, r"\endhead", *body, r"\bottomrule", r"\end{longtable}", *notes]
     else:
         start = [r"\begin{table}[htbp]", r"\centering\small", caption]
-        tabular = [rf"\begin{{tabular}}{{{columns}}}", *head, *body, r"\bottomrule", r"\end{tabular}"]
+        tabular = [
+            rf"\begin{{tabular}}{{{columns}}}",
+            *head,
+            *body,
+            r"\bottomrule",
+            r"\end{tabular}",
+        ]
         lines = [*start, *tabular, r"\smallskip", *notes, r"\end{table}"]
     return "\n".join(lines) + "\n"
 

@@ -59,7 +59,9 @@ def report(
             for evaluation, (name, slug) in zip(evaluations, _names(evaluations), strict=True)
         ]
         segmented = [study for study in studies if study.has_masks]
-        charts = [figures.mask_counts(segmented), figures.mask_sizes(segmented)] if segmented else []
+        charts = (
+            [figures.mask_counts(segmented), figures.mask_sizes(segmented)] if segmented else []
+        )
         compared = comparison_tables([s.result for s in studies], [s.name for s in studies])
         beyond = [statistics.measures(studies), *statistics.differences(studies)]
         content = {
@@ -102,7 +104,7 @@ def _named_pairs(evaluations: Sequence[Evaluation], images: list[str]) -> list[l
         pairs = {pair.photo.name: pair for pair in evaluation.pairs}
         find = matching(pairs)
         chosen.append([pairs[name] for image in images for name in find(image)])
-        unknown -= set(filter(find, images))
+        unknown -= {image for image in images if find(image)}
     refuse(sorted(unknown), "--image names what is in none of the runs")
     return chosen
 

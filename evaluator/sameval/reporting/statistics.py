@@ -51,7 +51,9 @@ def measures(studies: Sequence[Study]) -> Table:
             bers = study.bers[~np.isnan(study.bers[:, index]), index]
             means = [float(values[:, index].mean()) for values in (ious, fs, weighted)]
             cells: list[Cell] = [study.title, selection.label, len(study.images), *means]
-            lines.append(Line([*cells, bers.mean() if len(bers) else None], [ORACLE] * selection.oracle))
+            lines.append(
+                Line([*cells, bers.mean() if len(bers) else None], [ORACLE] * selection.oracle)
+            )
     names = ["IoU", "F-measure", "Weighted F"]
     remark = (
         "Under the standard protocol. An image without shadow scores 0 in the first three, "

@@ -19,7 +19,7 @@ from sameval.scoring.selections import HEAD, choose_selections
 from sameval.settings import Settings
 from sameval.work.job import Job
 from sameval.work.pools import Pool, open_pool, spread
-from sameval_models.catalog import CATALOG
+from sameval_models.catalog import published_name
 from sameval_models.errors import SamevalError
 from sameval_models.storage import digest, locked
 
@@ -114,10 +114,9 @@ def _name(job: Job | None) -> str:
     if job is None:
         return "no-model"
     manifest, settings = job.model.manifest, (job.settings or Settings()).decisive()
-    published = any(entry.sha256 == manifest.sha256 for entry in CATALOG.values())
     parts = [
         manifest.architecture,
-        not published and manifest.sha256[:8],
+        not published_name(manifest.sha256) and manifest.sha256[:8],
         job.precision != "fp32" and job.precision,
         settings != Settings().decisive() and _short(settings),
         job.head and f"head-{job.head.sha256[:8]}",

@@ -124,7 +124,7 @@ class RunFolder:
             old = Record(name, identity, {}, [], [])
         environment = {"device": device} | versions()
         record = Record(
-            name,
+            old.name if old.identity.keys() > identity.keys() else name,  # The fuller one's.
             old.identity | identity,
             dataset.location,
             list(dict.fromkeys([*old.selections, *selections])),

@@ -57,7 +57,10 @@ def score(
         for index, evaluation in enumerate(evaluations):
             if head:
                 detector, store = Head.open(Path(head)), Store(Path(scratch, str(index)))
-                if not folders or folders[index].record.identity.get("head_sha256") != detector.sha256:
+                if (
+                    not folders
+                    or folders[index].record.identity.get("head_sha256") != detector.sha256
+                ):
                     _detect(evaluation, detector, compute or Compute(), store, progress)
                     evaluation = replace(evaluation, sources=evaluation.sources | {"head": store})
             results.append(evaluation.score(progress))

@@ -65,7 +65,9 @@ class Evaluation:
         for selection in self.selections:
             if selection.needs and selection.needs not in self.sources:
                 given = "--head FILE" if selection.needs == "head" else "masks"
-                raise SamevalError(f"--select {selection.name} needs {given}; {self.name} has none.")
+                raise SamevalError(
+                    f"--select {selection.name} needs {given}; {self.name} has none."
+                )
         share = self._shadow_share if any(s.pooled for s in self.selections) else math.nan
         pairs = self.pairs if pairs is None else pairs
         return for_each(lambda pair: look(Scene(pair, self.sources, share)), pairs, stage, progress)
@@ -119,19 +121,25 @@ class Result:
         images = f"{count} image{'s' * (count != 1)}"
         if official is None or self.whole:
             return images
-        return f"{images}, {'partial' if count < official else 'unofficial'}: the split has {official}"
+        return (
+            f"{images}, {'partial' if count < official else 'unofficial'}: the split has {official}"
+        )
 
     @property
     def notes(self) -> list[str]:
         """Why some figures are missing."""
         notes = []
-        if lossy := next((pair.truth.path for pair in self.evaluation.pairs if pair.truth.lossy), None):
+        if lossy := next(
+            (pair.truth.path for pair in self.evaluation.pairs if pair.truth.lossy), None
+        ):
             notes.append(
                 f"The published protocol is left out: masks such as {lossy.name} are JPEG, and it "
                 "would count their noise as shadow."
             )
         if any(row.ber is None for row in self.rows):
-            notes.append("An error is undefined where it has no pixels to divide by, such as no shadow.")
+            notes.append(
+                "An error is undefined where it has no pixels to divide by, such as no shadow."
+            )
         return notes
 
     def counts_of(self, subset: str | None) -> np.ndarray:

@@ -56,7 +56,9 @@ def _ours(result: Result, name: str) -> list[Entry]:
         if row.subset is None:
             selection, standard = selections[row.selection], row.protocol == STANDARD.name
             bars = {OTHER_PROTOCOL: not standard, _NOT_WHOLE: not result.whole}
-            reasons = [note for note, holds in (bars | {_OWN_HEAD: selection is HEAD}).items() if holds]
+            reasons = [
+                note for note, holds in (bars | {_OWN_HEAD: selection is HEAD}).items() if holds
+            ]
             entries.append(
                 Entry(
                     f"{name}, {row.selection}" if row.selection else name,
@@ -87,5 +89,7 @@ def compare(results: Sequence[Result], names: Sequence[str]) -> list[Entry]:
         for entry in entries
         if entry.comparable
     ]
-    rest = sorted((e for e in entries if not e.comparable), key=lambda e: e.protocol != STANDARD.name)
+    rest = sorted(
+        (e for e in entries if not e.comparable), key=lambda e: e.protocol != STANDARD.name
+    )
     return sorted(ranked, key=lambda entry: entry.rank or 0) + rest

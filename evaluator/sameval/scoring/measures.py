@@ -43,7 +43,9 @@ def resample(counts: np.ndarray, seed: int) -> np.ndarray:
     """
     random, images = np.random.default_rng(seed), len(counts)
     flat = counts.reshape(images, -1).astype(float)
-    draws = (np.bincount(random.integers(images, size=images), None, images) for _ in range(RESAMPLES))
+    draws = (
+        np.bincount(random.integers(images, size=images), None, images) for _ in range(RESAMPLES)
+    )
     return np.array([draw @ flat for draw in draws]).reshape(RESAMPLES, *counts.shape[1:])
 
 

@@ -34,7 +34,9 @@ class Scene:
     def found(self, kind: str) -> list[Rle]:
         """The image's `masks`, or its one mask from the `head` or in `predictions`."""
         if kind not in self._found:
-            self._found[kind] = self._sources[kind](self.pair.photo) if kind in self._sources else []
+            self._found[kind] = (
+                self._sources[kind](self.pair.photo) if kind in self._sources else []
+            )
         return self._found[kind]
 
     def nothing(self) -> Rle:

@@ -76,7 +76,9 @@ SELECTIONS = [
 DEFAULT = ["f-measure", "iou"]
 
 
-def choose_selections(names: str | Sequence[str | None], with_head: bool = False) -> list[Selection]:
+def choose_selections(
+    names: str | Sequence[str | None], with_head: bool = False
+) -> list[Selection]:
     """The selections named, in order. Giving a head selects it."""
     known = {selection.name: selection for selection in SELECTIONS}
     wanted = [*([names] if isinstance(names, str) else names), *[HEAD.name] * with_head]

@@ -6,7 +6,6 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 import distributed
-from distributed.comm import CommClosedError
 
 from sameval.batch import log
 from sameval.inference.runtime import available_threads, choose_device
@@ -76,7 +75,7 @@ class ClusterPool:
                     while chunk := file.read(CHUNK):
                         call(_receive, name, file.tell() - len(chunk), chunk)
             call(_finish_receiving)
-        except (CommClosedError, OSError, KeyError) as error:
+        except (OSError, KeyError) as error:
             if worker in self._threads():  # Otherwise it died, and another takes the image.
                 raise SamevalError(f"Cannot send the model to {worker}: {error}") from error
 

@@ -48,7 +48,9 @@ class LocalPool:
         threads = max(1, chosen[0].threads // workers)
         devices = [replace(chosen[i % len(chosen)], threads=threads) for i in range(workers)]
         spread = f"{workers} workers of " * (workers > 1)
-        self.description = f"{', '.join(map(str, chosen))} ({spread}{threads} threads)"
+        self.description = (
+            f"{', '.join(map(str, chosen))} ({spread}{threads} thread{'s' * (threads > 1)})"
+        )
         self._lanes = batching_for(devices[0]).images if workers == 1 else workers
         self._workers: list[tuple[Device, Executor, set[Future[Found]]]] = [
             (device, ThreadPoolExecutor(self._lanes) if workers == 1 else _process(), set())
