@@ -120,7 +120,7 @@ def test_the_page_stands_alone_and_sorts(made, tmp_path):
 def test_named_images_replace_the_last_report_but_no_other_files(made, tmp_path):
     run, few = made / "runs/1", Data(limit=3)
     sameval.report(run, "report", few)
-    sameval.report(run, "report", few, images="10.png")
+    sameval.report(run, "report", few, images="10.png", select="union")
     assert {path.stem[:8] for path in (tmp_path / "report/figures").glob("figure*")} == {"figure-3"}
     with pytest.raises(SamevalError, match="nope"):
         sameval.report(run, "report", few, images="nope")

@@ -44,8 +44,7 @@ def _matches(line: str, by_stem: dict[str, list[str]]) -> list[str]:
     for text in [*([first[1]] if first else []), line.split("\t")[0]]:
         path = PurePosixPath(text.strip().strip('"'))
         stems = [path.stem, path.name] if path.suffix.lower() in IMAGE_SUFFIXES else [path.name]
-        for stem in stems:
-            if found := by_stem.get(stem):
-                subset = path.parent.name.rpartition("_")[2]
-                return [name for name in found if name == f"{subset}/{stem}"] or found
+        if found := [name for stem in stems for name in by_stem.get(stem, [])]:
+            subset = path.parent.name.rpartition("_")[2]
+            return [name for name in found if name.startswith(f"{subset}/")] or found
     return []

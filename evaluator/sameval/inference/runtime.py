@@ -27,6 +27,11 @@ Value = Any
 """A numpy array, or a tensor that stays on the device."""
 
 ort.set_default_logger_severity(4)  # Failures come as exceptions, which carry the same text.
+# One host arena for all sessions, so that logits reuse the memory that the encoder is done with.
+ort.create_and_register_allocator(
+    ort.OrtMemoryInfo("Cpu", ort.OrtAllocatorType.ORT_ARENA_ALLOCATOR, 0, ort.OrtMemType.DEFAULT),
+    None,
+)
 
 
 @dataclass(frozen=True)
@@ -105,6 +110,7 @@ class Session:
         options = ort.SessionOptions()
         options.intra_op_num_threads = device.threads if alone else 1
         options.add_session_config_entry("session.force_spinning_stop", "1")
+        options.add_session_config_entry("session.use_env_allocators", "1")
         # The arena reuses memory as it is freed. Planning ahead holds on to much more.
         options.enable_mem_pattern = options.enable_mem_reuse = False
         cuda = {

@@ -21,6 +21,7 @@ from sameval.reporting.study import Study, data_url
 from sameval.runs.folder import RunFolder
 from sameval.runs.rescore import open_run
 from sameval.scoring.evaluation import Evaluation
+from sameval.scoring.selections import choose_selections
 from sameval.tables import Table, cell_text, comparison_tables
 from sameval_models.errors import SamevalError, refuse
 from sameval_models.storage import locked, write_whole
@@ -47,7 +48,9 @@ def report(
     folder, folders = Path(output), RunFolder.open_all(runs)
     if not folders or seed < 0 or len(each(images)) > MAX_NAMED:
         raise SamevalError(f"Give a RUN, a --seed from 0, and --image at most {MAX_NAMED} times.")
-    evaluations = [open_run(run, data or Data(), select, False, progress) for run in folders]
+    evaluations = [
+        open_run(run, data or Data(), _usable(select, run), False, progress) for run in folders
+    ]
     named = _named_pairs(evaluations, each(images))
     side = min(128, int((_THUMBNAIL_PIXELS / sum(len(e.pairs) for e in evaluations)) ** 0.5))
 
@@ -81,6 +84,12 @@ def report(
             ],
         }
         return parts.finish(content)
+
+
+def _usable(select: str | Sequence[str], run: RunFolder) -> list[str]:
+    """Those of `select` that the run has results for. With none, it shows its own."""
+    kinds = {None, *(made.needs for made in choose_selections(run.record.selections))}
+    return [s.label for s in choose_selections(select) if select and s.needs in kinds]
 
 
 def _names(evaluations: Sequence[Evaluation]) -> list[tuple[str, str]]:
