@@ -63,6 +63,12 @@ def test_jpeg_masks_leave_out_the_published_protocol(scenes):
     assert "JPEG" in result.notes[0]
 
 
+def test_a_png_that_was_once_a_jpeg_is_no_label_map(scenes):
+    noise = np.arange(40, dtype=np.uint8) // 4
+    scenes.replace("truth", lambda m: np.where(m, 255 - noise, noise))
+    assert counts(scenes.score())[0] == scenes.expected()
+
+
 def test_a_dark_soft_map_is_not_taken_for_binary(scenes, random):
     scenes.replace("guesses", lambda m: (m * 150 + random.integers(99, size=m.shape)).astype("B"))
     save(scenes.root / "guesses/a.png", scenes.guesses["a"].astype(np.uint8))
@@ -76,6 +82,7 @@ def test_a_dark_soft_map_is_not_taken_for_binary(scenes, random):
         ("truth", lambda m: m + np.roll(m, 9).astype("B"), "label map"),
         ("truth", lambda m: np.maximum(grey(m), np.roll(m, 9) * np.uint8(128)), "label map"),
         ("truth", lambda m: m.astype("B"), "too dark"),
+        ("truth", lambda m: m * np.uint8(200), "label map"),
         ("guesses", lambda m: m.astype("B"), "too dark"),
         ("truth", lambda m: np.dstack([grey(m & False)] * 3 + [grey(m)]), "transparency"),
         ("truth", lambda m: np.dstack([grey(m | True)] * 3 + [grey(m)]), "transparency"),

@@ -16,6 +16,8 @@ from sameval_models.storage import locked, sha256, write_whole
 _UNFINISHED = ".unfinished"
 """Marks a folder whose files are an export's own, and so may be replaced."""
 
+log = logging.getLogger("sameval")
+
 
 def export(
     name: str | None = None, *, checkpoint: Path | None = None, output: Path | None = None
@@ -42,7 +44,7 @@ def export(
         with locked(folder, wait=True):
             if not (model := _finished(folder, identity)):
                 _claim(folder)
-                logging.getLogger("sameval").info("Exporting %s to %s", source, folder)
+                log.info("Exporting %s to %s", source, folder)
                 weights = weights or open_checkpoint(download(published))
                 model = _write(folder, weights, source, identity)
     if name and model.manifest.architecture != name:
@@ -84,6 +86,9 @@ def _claim(folder: Path) -> None:
     ours = (folder / MANIFEST).exists() or (folder / _UNFINISHED).exists()
     if not ours and any(not path.name.startswith(".") for path in folder.iterdir()):
         raise SamevalError(f"--output: {folder} holds other files. Choose an empty folder.")
+    if (folder / MANIFEST).exists():
+        damaged = ExportedModel.open(folder).damaged_files()
+        log.warning("Missing or damaged: %s", ", ".join(map(str, damaged)))
     (folder / _UNFINISHED).touch()
     (folder / MANIFEST).unlink(missing_ok=True)
     (folder / WEIGHTS).unlink(missing_ok=True)  # Not overwritten: a process may have it mapped.

@@ -17,6 +17,7 @@ from sameval.masks.rle import Size
 from sameval_models.errors import SamevalError, refuse
 
 _FEW_LEVELS = 64  # Official masks with grey edges have 71 or more.
+_NOISE = 0.05  # How far from black and white a JPEG in a mask's past may have left its values.
 
 
 @dataclass(frozen=True, slots=True)
@@ -60,7 +61,7 @@ def inspect_map(path: Path, size: Size, photo_orientation: int, is_truth: bool) 
     if not (levels[0] >= 0 and levels[-1] <= (255 if values.dtype.kind == "f" else 65535)):
         raise SamevalError(f"{path} has values from {levels[0]} to {levels[-1]}, not grey levels.")
     hard = np.count_nonzero(levels) <= 1
-    if is_truth and not (hard or lossy) and len(levels) < _FEW_LEVELS and _has_labels(values):
+    if is_truth and not (hard or lossy) and _has_labels(values, len(levels)):
         raise SamevalError(
             f"{path} is a label map, with the values {', '.join(map(str, levels))}. "
             "Save shadow as white and all else as black."
@@ -79,12 +80,13 @@ def settle(maps: Sequence[MapFile], is_truth: bool) -> list[MapFile]:
             continue
         white = whites[depth] = next(top for top in (1, 255, 65535) if peak <= top)
         if is_truth:
-            # A JPEG of no shadow may hold noise, but not a whole set of them.
-            dark = [f for f in files if (peak if f.lossy else f.peak) <= white * 128 / 255]
+            # One faint, soft mask may just hold noise. A flat one is a label, or another scale.
+            flat = [f for f in files if f.hard and not f.lossy and f.peak < (1 - _NOISE) * peak]
+            dark = files if peak <= white * 128 / 255 else flat
         else:
             dark = [f for f in files if f.peak == 1 < white] * all(f.hard for f in files)
         problems += [f"{f.path} is at most {f.peak:g}, where white is {white}" for f in dark]
-    refuse(problems, "These masks are too dark to tell shadow from none. Save shadow as white")
+    refuse(problems, "These masks are too dark, or part of a label map. Save shadow as white")
     return [replace(file, white=whites[file.depth]) for file in maps]
 
 
@@ -119,8 +121,11 @@ def _levels(values: np.ndarray) -> np.ndarray:
     return np.unique(values)
 
 
-def _has_labels(values: np.ndarray) -> bool:
+def _has_labels(values: np.ndarray, levels: int) -> bool:
     """Whether a value between 0 and the peak fills an area, as no grey edge does."""
+    if levels >= _FEW_LEVELS:
+        return False
     grey, around = values.astype(np.float32), np.ones((3, 3), np.uint8)
     flat = cv2.erode(grey, around) == cv2.dilate(grey, around)
-    return bool((flat & (grey > 0) & (grey < grey.max())).any())
+    margin = _NOISE * grey.max() if levels > 8 else 0
+    return bool((flat & (grey > margin) & (grey < grey.max() - margin)).any())

@@ -4,6 +4,9 @@ import numpy as np
 
 from sameval.masks.rle import Rle
 
+MOST_MASKS = 256
+"""With the filters off an image has thousands. The search takes those that do best alone."""
+
 
 def best_union(masks: list[Rle], truth: Rle, shadow_share: float) -> Rle:
     """The union of some `masks` that lowers the dataset's pooled standard BER the most.
@@ -12,6 +15,10 @@ def best_union(masks: list[Rle], truth: Rle, shadow_share: float) -> Rle:
     that are not shadow, and covering another loses the share that are. The best union is a
     maximum-coverage problem, so this climbs from two starts and may miss the optimum.
     """
+    shared = truth.overlaps(masks)
+    alone = shared - shadow_share * np.array([mask.area for mask in masks])
+    masks = [masks[i] for i in np.argsort(-alone, kind="stable") if shared[i]][:MOST_MASKS]
+
     cuts = np.unique(np.concatenate([[0], *(mask.edges for mask in masks)]))
     shadow = np.diff(truth.area_before(cuts))
     gains = shadow * (1 - shadow_share) - (np.diff(cuts) - shadow) * shadow_share
