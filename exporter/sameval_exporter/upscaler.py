@@ -18,7 +18,7 @@ _STATE: dict[str, Shape] = {
     "scale": ["prompts", 1, TOKENS],
     "factors": ["prompts", RANK, TOKENS],
     "rows": ["prompts", RANK + 1, CHANNELS],
-    "filters": ["prompts", 4 * 32, 4 * CANDIDATES],
+    "filters": ["prompts", 2 * 32, 2 * CANDIDATES],
 }
 _SHARED: Shape = ["token_rows", "token_columns", CHANNELS]
 
@@ -39,9 +39,9 @@ def write_upscaler_inputs(image: ImageState, filters: Tensor, upscaling: Checkpo
 
     last_row = np.eye(RANK + 1)[:, -1:] * bias
     rows = g.Pad(update.rows(weight.T), [0, 0, 0, 0, 1, 0]) + last_row
-    # Block-diagonal, so that one product filters all four pixels of the second convolution.
+    # Block-diagonal, so that one product filters two neighbouring pixels of the second convolution.
     blocks = filters.transpose(0, 2, 1).reshape(0, 1, 32, CANDIDATES, 1)
-    filters = (blocks * np.eye(4).reshape(4, 1, 1, 4)).reshape(0, 4 * 32, -1)
+    filters = (blocks * np.eye(2).reshape(2, 1, 1, 2)).reshape(0, 2 * 32, -1)
     state = {"scale": update.scale, "factors": update.factors, "rows": rows, "filters": filters}
     for name, tensor in state.items():
         g.output(name, tensor, _STATE[name])
@@ -62,16 +62,20 @@ def write_upscaler(g: Graph, checkpoint: Checkpoint) -> None:
     scale = on_image(scale)
     factors = g.Concat(on_image(factors), g.Reciprocal(scale), axis=1)
     x = g.FusedMatMul(factors, rows, transA=1) + shared.reshape(-1, CHANNELS)
-    x = g.narrow(x * scale.reshape(0, -1, 1)).reshape(0, -1, 64)
+    x = g.narrow(x * scale.reshape(0, -1, 1)).reshape(-1, 64)
 
     norm = upscaling / "1"
     x = g.Gelu(g.LayerNormalization(x, g.narrow(norm.weight), g.narrow(norm.bias), epsilon=1e-6))
-    x = x @ g.narrow(_as_matrix(upscaling["3.weight"])) + g.narrow(np.tile(upscaling["3.bias"], 4))
-    logits = g.widen(g.Gelu(x) @ g.narrow(filters))
+    weight, bias = _as_matrix(upscaling["3.weight"]), np.tile(upscaling["3.bias"], 4)
+    x = g.Gelu(g.Gemm(x, g.narrow(weight), g.narrow(bias)))
+    x = g.Reshape(x, g.Concat(g.Shape(chosen), [-1, 2 * 32], axis=0))
+    logits = g.widen(x @ g.narrow(filters))
 
-    # Axes: prompt, row, column, first y, first x, mask, second y, second x.
-    logits = g.Reshape(logits, g.Concat([-1], extent, [2, 2, CANDIDATES, 2, 2], axis=0))
-    logits = logits.transpose(0, 5, 1, 3, 6, 2, 4, 7)
+    # Axes: prompt, row, column, first y, first x, second y, mask, second x. They move one at a
+    # time, in pairs of pixels, which ONNX Runtime does three times as fast.
+    logits = logits.reshape(0, -1, CANDIDATES, 2).transpose(0, 2, 1, 3)
+    logits = g.Reshape(logits, g.Concat([-1], extent.take([1]), [8, 2], axis=0))
+    logits = logits.transpose(0, 2, 1, 3).reshape(0, 2, 2, -1, 2).transpose(0, 1, 3, 2, 4)
     logits = g.Reshape(logits, g.Concat([-1], extent * 4, axis=0))
     g.output("logits", logits, ["masks", "logit_rows", "logit_columns"])
 
