@@ -17,6 +17,10 @@ def test_each_help_has_an_example(command):
     assert f"Example: sameval {command}" in CliRunner().invoke(app, [command, "--help"]).output
 
 
+def test_the_help_lists_the_selections():
+    assert "threshold," in CliRunner().invoke(app, ["report", "--help"]).output
+
+
 def test_the_command_line_starts_without_the_heavy_libraries():
     code = "import sys, sameval.cli; print({'numpy', 'onnxruntime', 'cv2'} & set(sys.modules))"
     assert subprocess.check_output([sys.executable, "-c", code], text=True) == "set()\n"

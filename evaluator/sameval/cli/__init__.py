@@ -4,7 +4,7 @@ import os
 import sys
 
 from sameval.cli import evaluating, machine, segmenting
-from sameval.cli.app import app
+from sameval.cli.app import ListsSelections, app
 from sameval_models.errors import SamevalError
 
 for command in (
@@ -20,7 +20,7 @@ for command in (
     machine.bench,
     machine.doctor,
 ):
-    app.command()(command)
+    app.command(cls=ListsSelections)(command)
 
 
 def main() -> None:

@@ -7,6 +7,7 @@ from dataclasses import Field, fields, is_dataclass
 from typing import Annotated, Any
 
 import typer
+from typer.core import TyperCommand, TyperOption
 
 import sameval
 from sameval.options import Compute, Data, PathName
@@ -24,6 +25,18 @@ app = typer.Typer(
     rich_markup_mode="rich",
     context_settings={"help_option_names": ["-h", "--help"]},
 )
+
+
+class ListsSelections(TyperCommand):
+    """Looks the selections up only when help is asked for, because they are slow to import."""
+
+    def format_help(self, *arguments: Any) -> None:
+        for option in self.params:
+            if isinstance(option, TyperOption) and option.name == "select":
+                from sameval.scoring.selections import CHOICES, DEFAULT
+
+                option.help = f"{CHOICES}. Repeatable; by default {' and '.join(DEFAULT)}."
+        super().format_help(*arguments)
 
 
 def _print_version(asked: bool) -> None:

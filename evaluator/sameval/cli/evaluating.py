@@ -10,13 +10,7 @@ from sameval.cli.app import Json, with_groups
 from sameval.options import Compute, Data
 from sameval.settings import Settings
 
-Select = Annotated[
-    list[str] | None,
-    Option(
-        metavar="NAME",
-        help="f-measure and iou (the defaults), union, threshold or head. Repeatable.",
-    ),
-]
+Select = Annotated[list[str] | None, Option(metavar="NAME")]
 HeadFile = Annotated[Path | None, Option(metavar="FILE", help="A head from `sameval fit`.")]
 Compare = Annotated[bool, Option("--compare", help="Also show the paper's tables.")]
 

@@ -74,6 +74,7 @@ SELECTIONS = [
     PREDICTION,
 ]
 DEFAULT = ["f-measure", "iou"]
+CHOICES = ", ".join(selection.name for selection in SELECTIONS if selection.name)
 
 
 def choose_selections(
@@ -84,6 +85,5 @@ def choose_selections(
     wanted = [*([names] if isinstance(names, str) else names), *[HEAD.name] * with_head]
     for name in wanted:
         if name not in known:
-            choices = ", ".join(filter(None, known))
-            raise SamevalError(f"--select must be one of {choices}, not {name!r}.")
+            raise SamevalError(f"--select must be one of {CHOICES}, not {name!r}.")
     return [known[name] for name in dict.fromkeys(wanted or DEFAULT)]
