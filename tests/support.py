@@ -1,6 +1,7 @@
 """Small inputs with known answers, and ways to run the command line."""
 
 import json
+import signal
 import subprocess
 import sys
 import time
@@ -49,7 +50,12 @@ def cli(*arguments, fails=False, **options):
 
 def start(*arguments):
     return subprocess.Popen(
-        [*COMMAND, *map(str, arguments)], stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True
+        [*COMMAND, *map(str, arguments)],
+        stdout=subprocess.PIPE,
+        stderr=subprocess.PIPE,
+        text=True,
+        # Tests run as a background job would pass on the shell's order to ignore Ctrl-C.
+        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
     )
 
 

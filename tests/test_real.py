@@ -13,14 +13,14 @@ from PIL import Image
 
 import sameval
 from sameval.data.photos import read_photo
-from sameval.inference.model import ON_CUDA, resized_size
+from sameval.inference.model import ON_CPU, ON_CUDA, resized_size
 from support import cli, printed_counts
 
 QUICK_CASES = ["grid8-wide", "grid8-tall", "grid8-large", "small-regions", "no-filters", "crops"]
-CASES = [f"vit_b-{name}" for name in QUICK_CASES]
+CASES = [f"vit_b-{name}" for name in [*QUICK_CASES, "default-sbu", "default-ucf"]]
 MODELS = ["vit_b"]
 if os.environ.get("SAMEVAL_ALL_CASES"):
-    CASES += ["vit_b-default-sbu", "vit_b-default-ucf", "vit_l-grid8", "vit_h-grid8"]
+    CASES += ["vit_l-grid8", "vit_h-grid8"]
     MODELS += ["vit_l", "vit_h"]
 
 load = functools.lru_cache(1)(sameval.load_model)
@@ -32,8 +32,7 @@ def test_the_masks_are_metas(shared, case):
     for name in CASES:
         wanted = case(name)
         generator = sameval.MaskGenerator(load(wanted["model"]), **wanted["settings"])
-        if name.endswith("tall"):
-            generator.model.batching = ON_CUDA
+        generator.model.batching = ON_CUDA if name.endswith("tall") else ON_CPU
         made = [
             m.to_dict("coco_rle") for m in generator.generate(shared / "data" / wanted["image"])
         ]
@@ -65,7 +64,7 @@ def peaks(path, inputs):
     outputs = [helper.make_tensor_value_info(name, TensorProto.FLOAT, []) for name in names]
     watched = helper.make_graph(nodes, "peaks", graph.graph.input, outputs, graph.graph.initializer)
     graph.graph.CopyFrom(watched)
-    onnx.save(graph, path.with_name("peaks.onnx"))
+    onnx.save(graph, path.with_name("peaks.onnx"))  # Beside the weights that it refers to.
     options = onnxruntime.SessionOptions()
     options.execution_order = onnxruntime.ExecutionOrder.PRIORITY_BASED  # Frees as it goes.
     session = onnxruntime.InferenceSession(
