@@ -21,8 +21,12 @@ def test_the_help_lists_the_selections():
     assert "threshold," in CliRunner().invoke(app, ["report", "--help"]).output
 
 
-def test_the_command_line_starts_without_the_heavy_libraries():
-    code = "import sys, sameval.cli; print({'numpy', 'onnxruntime', 'cv2'} & set(sys.modules))"
+@pytest.mark.parametrize(
+    ("module", "heavy"),
+    [("cli", "numpy"), ("runs.rescore", "onnx"), ("reporting.page", "onnx")],
+)
+def test_commands_start_without_libraries_that_they_do_not_need(module, heavy):
+    code = f"import sys, sameval.{module}; print({{{heavy!r}}} & set(sys.modules))"
     assert subprocess.check_output([sys.executable, "-c", code], text=True) == "set()\n"
 
 

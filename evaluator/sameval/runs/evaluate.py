@@ -13,7 +13,6 @@ from sameval.head.detector import Head
 from sameval.masks import amg
 from sameval.options import Compute, Data, PathName
 from sameval.runs.folder import RunFolder, Store
-from sameval.runs.identity import identity_of
 from sameval.scoring.evaluation import Evaluation, Result
 from sameval.scoring.selections import HEAD, choose_selections
 from sameval.settings import Settings
@@ -54,7 +53,7 @@ def run(
             job = Job.of(compute, settings, detector)
 
         name, folders = _name(job), []
-        identity = {"kind": "sameval"} | (identity_of(job) if job else {})
+        identity = {"kind": "sameval"} | (job.identity() if job else {})
         for dataset in datasets:
             path = Path(output or "runs", f"{_slug(dataset)}-{name}")
             if output and len(datasets) == 1:

@@ -3,22 +3,9 @@
 from pathlib import Path
 from typing import Any
 
-from sameval.settings import Settings
-from sameval.work.job import Job
 from sameval_models.errors import refuse
 
 Identity = dict[str, Any]
-
-
-def identity_of(job: Job) -> Identity:
-    manifest = job.model.manifest
-    identity = {
-        "model": manifest.architecture,
-        "model_sha256": manifest.sha256,
-        "precision": job.precision,
-        **(job.settings or Settings()).decisive(),
-    }
-    return identity | ({"head_sha256": job.head.sha256} if job.head else {})
 
 
 def check_same(stored: Identity, wanted: Identity, folder: Path) -> None:

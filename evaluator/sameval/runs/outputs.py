@@ -12,7 +12,7 @@ from sameval.head.detector import Head
 from sameval.masks import amg
 from sameval.options import Compute, PathName
 from sameval.pictures import shadow_overlay
-from sameval.runs.identity import Identity, check_same, identity_of
+from sameval.runs.identity import Identity, check_same
 from sameval.settings import Settings
 from sameval.work.job import Found, Job
 from sameval.work.pools import open_pool, spread
@@ -92,7 +92,7 @@ class _Folder:
             ]
             refuse(foreign, "--output holds these already, and sameval did not write them")
             job = Job.of(compute, settings, head)
-            self._claim(identity_of(job))
+            self._claim(job.identity())
             todo = [photo for photo in photos if not self._is_done(photo)]
             for photo, found in spread(pool, job, todo, "Segmenting", progress):
                 write_whole(self._marker(photo), b"")

@@ -8,16 +8,12 @@ from pathlib import Path
 from sameval.batch import Progress, for_each, quiet
 from sameval.data.datasets import find_datasets
 from sameval.data.pairs import Photo, check_pairs
-from sameval.head.detector import Head
 from sameval.options import Compute, Data, PathName
 from sameval.runs import foreign
-from sameval.runs.evaluate import fill
 from sameval.runs.folder import RunFolder, Store
 from sameval.scoring.evaluation import Evaluation, Result
 from sameval.scoring.scene import Source
 from sameval.scoring.selections import PREDICTION, choose_selections
-from sameval.work.job import Job
-from sameval.work.pools import open_pool
 from sameval_models.errors import SamevalError
 from sameval_models.storage import locked
 
@@ -56,13 +52,9 @@ def score(
         results = []
         for index, evaluation in enumerate(evaluations):
             if head:
-                detector, store = Head.open(Path(head)), Store(Path(scratch, str(index)))
-                if (
-                    not folders
-                    or folders[index].record.identity.get("head_sha256") != detector.sha256
-                ):
-                    _detect(evaluation, detector, compute or Compute(), store, progress)
-                    evaluation = replace(evaluation, sources=evaluation.sources | {"head": store})
+                stored = folders[index].record.identity.get("head_sha256") if folders else None
+                store = Store(Path(scratch, str(index)))
+                evaluation = _with_head(evaluation, Path(head), stored, compute, store, progress)
             results.append(evaluation.score(progress))
     if output:
         _keep(evaluations[0], Path(output), Path(masks or predictions or ""), progress)
@@ -112,14 +104,30 @@ def _from_outside(
     return evaluations
 
 
-def _detect(
-    evaluation: Evaluation, head: Head, compute: Compute, store: Store, progress: Progress
-) -> None:
+def _with_head(
+    evaluation: Evaluation,
+    path: Path,
+    stored_sha256: str | None,
+    compute: Compute | None,
+    store: Store,
+    progress: Progress,
+) -> Evaluation:
+    """Run the head into `store`, unless the run already holds its results."""
+    # Importing ONNX takes longer than most scoring does.
+    from sameval.head.detector import Head
+    from sameval.runs.evaluate import fill
+    from sameval.work.job import Job
+    from sameval.work.pools import open_pool
+
+    head, compute = Head.open(path), compute or Compute()
+    if head.sha256 == stored_sha256:
+        return evaluation
     photos = [pair.photo for pair in evaluation.pairs]
     head.refuse_seen(photos)
     with open_pool(compute) as pool:
         job = Job.of(compute, None, head)
         fill(pool, job, photos, {"head": store}, evaluation.dataset.title, progress)
+    return replace(evaluation, sources=evaluation.sources | {"head": store})
 
 
 def _keep(evaluation: Evaluation, path: Path, origin: Path, progress: Progress) -> None:

@@ -4,7 +4,7 @@ import functools
 import threading
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Self
+from typing import Any, Self
 
 from sameval.data.photos import read_photo
 from sameval.head.detector import Head
@@ -37,6 +37,16 @@ class Job:
         if head:
             head.check_encoder(model.manifest)
         return cls(model, compute.precision, settings, head)
+
+    def identity(self) -> dict[str, Any]:
+        """All that its results depend on."""
+        identity = {
+            "model": self.model.manifest.architecture,
+            "model_sha256": self.model.manifest.sha256,
+            "precision": self.precision,
+            **(self.settings or Settings()).decisive(),
+        }
+        return identity | ({"head_sha256": self.head.sha256} if self.head else {})
 
 
 @dataclass(frozen=True)
