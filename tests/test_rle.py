@@ -20,8 +20,19 @@ masks = arrays(bool, shapes)
 def test_round_trips_agree_with_pycocotools(mask):
     rle = Rle.from_pixels(mask)
     assert rle.to_coco()["counts"].encode() == coco.encode(np.asfortranarray(mask))["counts"]
-    assert (Rle.from_coco(rle.to_coco()).to_pixels() == mask).all()
+    assert (Rle.from_coco([rle.to_coco()])[0].to_pixels() == mask).all()
     assert (rle.area, rle.box) == (mask.sum(), plain.box(mask))
+
+
+@given(st.lists(st.tuples(masks, st.booleans()), max_size=5))
+def test_masks_parsed_together_stay_apart(cases):
+    contents = [Rle.from_pixels(mask).to_coco() for mask, _ in cases]
+    for content, (mask, uncompressed) in zip(contents, cases, strict=True):
+        if uncompressed:
+            counts = np.diff(Rle.from_pixels(mask).edges, prepend=0, append=mask.size)
+            content["counts"] = counts.tolist()
+    parsed = [rle.to_pixels().tolist() for rle in Rle.from_coco(contents)]
+    assert parsed == [mask.tolist() for mask, _ in cases]
 
 
 @given(masks, st.tuples(*[st.integers(0, 2)] * 4))
@@ -40,7 +51,7 @@ def test_long_runs_survive():
     rle = Rle(
         (10_000, 12_000), np.array([5, 70_000_000, 70_000_001, 70_000_002, 70_000_009, 10**8])
     )
-    assert (Rle.from_coco(rle.to_coco()).edges == rle.edges).all()
+    assert (Rle.from_coco([rle.to_coco()])[0].edges == rle.edges).all()
 
 
 @pytest.mark.parametrize(
@@ -49,12 +60,12 @@ def test_long_runs_survive():
 )
 def test_malformed_counts_are_refused(counts):
     with pytest.raises(ValueError):
-        Rle.from_coco({"size": [3, 4], "counts": counts})
+        Rle.from_coco([{"size": [3, 4], "counts": c} for c in ("<", counts, "<")])
 
 
 @given(st.text([chr(code) for code in range(46, 114)], max_size=6))
 def test_any_text_is_refused_or_is_a_mask(text):
     rle = None
     with contextlib.suppress(ValueError):
-        rle = Rle.from_coco({"size": [3, 4], "counts": text})
+        (rle,) = Rle.from_coco([{"size": [3, 4], "counts": text}])
     assert rle is None or rle.to_pixels().shape == (3, 4)

@@ -50,7 +50,7 @@ def parse_records(content: Any, size: Size, path: Path, mend: str) -> list[Rle]:
     try:
         if not isinstance(content, list) or not all(isinstance(r, dict) for r in content):
             raise ValueError("it is not a list of masks")
-        masks = [Rle.from_coco(record.get("segmentation")) for record in content]
+        masks = Rle.from_coco([record.get("segmentation") for record in content])
         if any(r.get("area", m.area) != m.area for r, m in zip(content, masks, strict=True)):
             raise ValueError("a mask does not have its recorded area")
     except ValueError as error:

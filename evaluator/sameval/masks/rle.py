@@ -1,5 +1,7 @@
 """COCO run-length encoding: runs down each column in turn, starting with background."""
 
+import itertools
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, Self
@@ -39,24 +41,21 @@ class Rle:
         return cls(size, np.delete(edges, np.concatenate([joins, joins + 1])))
 
     @classmethod
-    def from_coco(cls, content: Any) -> Self:
-        """Parse `{"size": [height, width], "counts": ...}`, raising ValueError if malformed.
+    def from_coco(cls, contents: Sequence[Any]) -> list[Self]:
+        """Parse each `{"size": [height, width], "counts": ...}`. ValueError if one is malformed.
 
         pycocotools is not used here: on malformed counts it hangs, crashes or makes up a mask.
         """
-        match content:
-            case {"size": [int(height), int(width)], "counts": str(text)}:
-                counts = _parse_counts(text)
-            case {"size": [int(height), int(width)], "counts": list(numbers)} if all(
-                type(number) is int and abs(number) < 2**32 for number in numbers
-            ):
-                counts = np.array(numbers, np.int64)
-            case _:
-                raise ValueError("a segmentation is not COCO RLE")
-        edges = counts.cumsum()
-        if min(height, width, len(counts)) < 1 or counts.min() < 0 or edges[-1] != height * width:
-            raise ValueError(f"the runs of a mask do not fill {width}x{height} pixels")
-        return cls((height, width), edges[: len(edges) // 2 * 2])
+        checked = [_size_and_counts(content) for content in contents]
+        parsed = _parse_counts([counts for _, counts in checked if isinstance(counts, str)])
+        masks = []
+        for (height, width), given in checked:
+            counts = next(parsed) if isinstance(given, str) else np.array(given, np.int64)
+            edges = counts.cumsum()
+            if counts.min() < 0 or edges[-1] != height * width:
+                raise ValueError(f"the runs of a mask do not fill {width}x{height} pixels")
+            masks.append(cls((height, width), edges[: len(edges) // 2 * 2]))
+        return masks
 
     def to_coco(self) -> dict[str, Any]:
         counts = np.diff(self.edges, prepend=0, append=self.size[0] * self.size[1])
@@ -99,21 +98,37 @@ class Rle:
         return np.diff(totals[np.cumsum([0, *(len(m.edges) // 2 for m in others)])])
 
 
-def _parse_counts(text: str) -> np.ndarray:
-    """Each count is 5-bit groups, lowest first, and from the fourth on a change from two back."""
-    codes = np.frombuffer(text.encode(), np.uint8) - np.uint8(48)
-    if not len(codes) or codes.max() > 63 or codes[-1] > 31:
+def _size_and_counts(content: Any) -> tuple[Size, str | list[int]]:
+    match content:
+        case {"size": [int(height), int(width)], "counts": str() | list() as counts} if (
+            min(height, width, len(counts)) > 0
+        ):
+            if isinstance(counts, str) or all(type(n) is int and abs(n) < 2**32 for n in counts):
+                return (height, width), counts
+    raise ValueError("a segmentation is not COCO RLE")
+
+
+def _parse_counts(texts: list[str]) -> Iterator[np.ndarray]:
+    """Each count is 5-bit groups, lowest first, and from the fourth on a change from two back.
+
+    The texts are parsed as one, since most are too short to be worth a numpy call each.
+    """
+    codes = np.frombuffer("".join(texts).encode(), np.uint8) - np.uint8(48)
+    ends = np.cumsum([len(text) for text in texts])
+    if codes.max() > 63 or codes[ends - 1].max() > 31:
         raise ValueError("the counts of a mask are not COCO RLE")
     last = (codes < 32).nonzero()[0]
-    counts = ((codes[last] ^ 16).astype(np.int64)) - 16  # The last group holds the sign.
+    numbers = ((codes[last] ^ 16).astype(np.int64)) - 16  # The last group holds the sign.
     longer = (codes[last - 1] > 31).nonzero()[0]
     for back in range(1, 8):
         if not len(longer):
             break
-        counts[longer] = counts[longer] * 32 + (codes[last[longer] - back] & 31)
+        numbers[longer] = numbers[longer] * 32 + (codes[last[longer] - back] & 31)
         longer = longer[codes[last[longer] - back - 1] > 31]
     else:
         raise ValueError("a count of a mask is too large")
-    counts[1::2] = counts[1::2].cumsum()
-    counts[2::2] = counts[2::2].cumsum()
-    return counts
+    for start, stop in itertools.pairwise([0, *np.searchsorted(last, ends).tolist()]):
+        counts = numbers[start:stop]
+        counts[1::2] = counts[1::2].cumsum()
+        counts[2::2] = counts[2::2].cumsum()
+        yield counts
