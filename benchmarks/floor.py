@@ -45,7 +45,8 @@ def profile(model_name, device, precision, photo, scratch):
         for event in events:
             if event.get("cat") == "Node" and "input_type_shape" in event["args"]:
                 node = event["args"]
-                seconds[node["op_name"]] += event["dur"] / 1e6
+                if node["op_name"] != "Scan":  # Its body's nodes have their own events.
+                    seconds[node["op_name"]] += event["dur"] / 1e6
                 if node["op_name"] in ("MatMul", "FusedMatMul", "Gemm", "MultiHeadAttention"):
                     flops += _flops(node)
         found[name] = flops, seconds

@@ -12,6 +12,7 @@ from safetensors.numpy import save_file
 import plain
 import sameval
 from sameval import SamevalError
+from sameval.inference.runtime import Session
 from sameval_exporter import folder as exporter
 from sameval_models.catalog import CATALOG
 from support import QUICK, cli, contents, tiny_weights
@@ -22,6 +23,8 @@ def test_the_graphs_compute_sam(model, random):
     sam, points = plain.Sam(tiny_weights()), np.float32([[10, 600], [800.5, 31]])
     embedding = model.encode(image, ["embedding"])["embedding"]
     np.testing.assert_allclose(embedding, sam.encode(image), atol=1e-4)
+    for_cuda = Session(model.exported.folder / "encoder.onnx", model.device)
+    np.testing.assert_allclose(for_cuda.run({"image": image})["embedding"], embedding, atol=1e-4)
 
     values = model.context.run({"embedding": embedding, "extent": np.array([45, 64])})
     values |= model.decoder.run(values | {"points": points})
@@ -33,7 +36,7 @@ def test_the_graphs_compute_sam(model, random):
 
 def test_the_graphs_pass_the_checker(tiny):
     graphs = list(tiny.glob("*.onnx"))
-    assert len(graphs) == 6
+    assert len(graphs) == 7
     for graph in graphs:
         onnx.checker.check_model(graph, full_check=True)
 

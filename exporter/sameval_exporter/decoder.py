@@ -8,9 +8,8 @@ upscaler  for good points   that state -> logits
 import numpy as np
 
 from sameval_exporter.checkpoint import Checkpoint
-from sameval_exporter.encoder import TOKENS
 from sameval_exporter.image_state import EPSILON, HEADS, PROMPT_TOKENS, ImageState
-from sameval_exporter.layout import CHANNELS
+from sameval_exporter.layout import CHANNELS, TOKENS
 from sameval_exporter.upscaler import write_upscaler_inputs
 from sameval_models.exported import CANDIDATES, GRID, IMAGE_SIDE
 from sameval_models.graph import Graph, Tensor

@@ -9,7 +9,7 @@ from sameval_exporter.encoder import write_encoder
 from sameval_exporter.upscaler import write_upscaler
 from sameval_models.catalog import CATALOG, DEFAULT_MODEL, Published, cached_model
 from sameval_models.errors import SamevalError
-from sameval_models.exported import MANIFEST, WEIGHTS, ExportedModel, Manifest, graph_file
+from sameval_models.exported import MANIFEST, WEIGHTS, ExportedModel, Manifest, Variant, graph_file
 from sameval_models.graph import Graph, WeightFile
 from sameval_models.storage import locked, sha256, write_whole
 
@@ -112,10 +112,16 @@ def _write(folder: Path, checkpoint: Checkpoint, source: str, identity: str) -> 
 
 
 def _graphs(checkpoint: Checkpoint, weights: WeightFile) -> dict[str, Graph]:
-    graphs = [Graph("context", weights), Graph("decoder", weights)]
-    write_decoder(graphs[0], graphs[1], checkpoint)
-    for name, write in [("encoder", write_encoder), ("upscaler", write_upscaler)]:
-        for half in (False, True):
-            graphs.append(Graph(name, weights, half))
-            write(graphs[-1], checkpoint)
-    return {graph_file(graph.name, graph.half): graph for graph in graphs}
+    graphs = {}
+
+    def new(name: str, variant: Variant = None) -> Graph:
+        graph = graphs[graph_file(name, variant)] = Graph(name, weights, half=variant == "fp16")
+        return graph
+
+    write_decoder(new("context"), new("decoder"), checkpoint)
+    write_upscaler(new("upscaler"), checkpoint)
+    write_upscaler(new("upscaler", "fp16"), checkpoint)
+    write_encoder(new("encoder"), checkpoint)
+    write_encoder(new("encoder", "fp16"), checkpoint)
+    write_encoder(new("encoder", "cpu"), checkpoint, tiled=True)
+    return graphs

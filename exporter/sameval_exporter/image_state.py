@@ -19,8 +19,7 @@ from typing import Self
 import numpy as np
 
 from sameval_exporter.checkpoint import Checkpoint
-from sameval_exporter.encoder import TOKENS
-from sameval_exporter.layout import CHANNELS
+from sameval_exporter.layout import CHANNELS, TOKENS
 from sameval_models.graph import Graph, Shape, Tensor
 
 HEADS = 8

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from sameval_models.exported import GRID
 
 PATCH = 16
+TOKENS = GRID * GRID
 WINDOW = 14
 CHANNELS = 256
 """The width of the embedding and of the decoder."""

@@ -7,9 +7,8 @@ pixels. So both are done in token order, and pixels are put in place once, on th
 import numpy as np
 
 from sameval_exporter.checkpoint import Checkpoint
-from sameval_exporter.encoder import TOKENS
 from sameval_exporter.image_state import HEADS, PROMPT_TOKENS, ImageState
-from sameval_exporter.layout import CHANNELS
+from sameval_exporter.layout import CHANNELS, TOKENS
 from sameval_models.exported import CANDIDATES, GRID
 from sameval_models.graph import Graph, Shape, Tensor
 

@@ -2,7 +2,7 @@
 
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
-from typing import Self
+from typing import Literal, Self
 
 from sameval_models.errors import SamevalError
 from sameval_models.storage import check_format, read_json, sha256, write_json
@@ -20,9 +20,12 @@ LOGIT_SIDE = 256
 CANDIDATES = 3
 """Masks for each point."""
 
+Variant = Literal["fp16", "cpu"] | None
+"""A form of a graph: in mixed precision, or in fp32 and laid out for a CPU."""
 
-def graph_file(name: str, half: bool = False) -> str:
-    return f"{name}.fp16.onnx" if half else f"{name}.onnx"
+
+def graph_file(name: str, variant: Variant = None) -> str:
+    return f"{name}.{variant}.onnx" if variant else f"{name}.onnx"
 
 
 @dataclass(frozen=True)

@@ -6,7 +6,7 @@ from typing import Any, BinaryIO
 
 import numpy as np
 import numpy.typing as npt
-from onnx import NodeProto, TensorProto, ValueInfoProto, helper, numpy_helper
+from onnx import GraphProto, NodeProto, TensorProto, ValueInfoProto, helper, numpy_helper
 
 from sameval_models.storage import digest
 
@@ -19,6 +19,10 @@ Shape = Sequence[int | str]
 
 def _onnx_type(dtype: npt.DTypeLike) -> int:
     return helper.np_dtype_to_tensor_dtype(np.dtype(dtype))
+
+
+def _value(name: str, shape: Shape | None, dtype: npt.DTypeLike) -> ValueInfoProto:
+    return helper.make_tensor_value_info(name, _onnx_type(dtype), shape)
 
 
 def _operator(op: str, reflected: bool = False) -> Callable[["Tensor", Any], "Tensor"]:
@@ -104,13 +108,14 @@ class Graph:
         self._constants: list[TensorProto] = []
         self._inputs: list[ValueInfoProto] = []
         self._outputs: list[ValueInfoProto] = []
+        self._scope = ""  # Keeps the names in a loop's body apart from those around it.
 
     def __getattr__(self, op: str) -> Callable[..., Tensor]:
         return lambda *inputs, **attributes: self.node(op, *inputs, **attributes)
 
     def node(self, op: str, *inputs: Any, **attributes: Any) -> Tensor:
         names = [self.tensor(value).name for value in inputs]
-        name = f"{op}_{len(self._nodes)}"
+        name = f"{self._scope}{op}_{len(self._nodes)}"
         domain = RUNTIME_DOMAIN if op in RUNTIME_OPS else ""
         self._nodes.append(helper.make_node(op, names, [name], name, domain=domain, **attributes))
         return Tensor(self, name)
@@ -122,12 +127,23 @@ class Graph:
         array = np.asarray(value)
         if array.dtype.kind == "f":
             array = array.astype(np.float32, copy=False)
-        name = f"constant_{len(self._constants)}"
+        name = f"{self._scope}constant_{len(self._constants)}"
         if self._weights and array.dtype.kind == "f" and array.size >= WeightFile.SMALLEST:
             self._constants.append(self._weights.store(name, array))
         else:
             self._constants.append(numpy_helper.from_array(array, name))
         return Tensor(self, name)
+
+    def map(self, body: Callable[..., Tensor], *sequences: Tensor) -> Tensor:
+        """Stack `body(*items)` along the first axis of `sequences`, one item after another.
+
+        `body` may use outer tensors, but not as the left operand: that one's graph gets the node.
+        """
+        inner = Graph("body")
+        inner._scope = f"{self._scope}{len(self._nodes)}/"
+        items = [inner.input(f"{inner._scope}{i}", None) for i in range(len(sequences))]
+        inner._outputs.append(_value(body(*items).name, None, np.float32))
+        return self.Scan(*sequences, body=inner._proto(), num_scan_inputs=len(sequences))
 
     def narrow(self, value: Any) -> Tensor:
         return self.tensor(value).astype(np.float16) if self.half else self.tensor(value)
@@ -135,23 +151,25 @@ class Graph:
     def widen(self, tensor: Tensor) -> Tensor:
         return tensor.astype(np.float32) if self.half else tensor
 
-    def input(self, name: str, shape: Shape, dtype: npt.DTypeLike = np.float32) -> Tensor:
-        self._inputs.append(helper.make_tensor_value_info(name, _onnx_type(dtype), shape))
+    def input(self, name: str, shape: Shape | None, dtype: npt.DTypeLike = np.float32) -> Tensor:
+        self._inputs.append(_value(name, shape, dtype))
         return Tensor(self, name)
 
     def output(
         self, name: str, tensor: Tensor, shape: Shape, dtype: npt.DTypeLike = np.float32
     ) -> None:
         self._nodes.append(helper.make_node("Identity", [tensor.name], [name], name))
-        self._outputs.append(helper.make_tensor_value_info(name, _onnx_type(dtype), shape))
+        self._outputs.append(_value(name, shape, dtype))
 
-    def serialize(self, metadata: dict[str, str] | None = None) -> bytes:
-        graph = helper.make_graph(
+    def _proto(self) -> GraphProto:
+        return helper.make_graph(
             self._nodes, self.name, self._inputs, self._outputs, self._constants
         )
+
+    def serialize(self, metadata: dict[str, str] | None = None) -> bytes:
         opsets = [helper.make_opsetid("", OPSET), helper.make_opsetid(RUNTIME_DOMAIN, 1)]
         model = helper.make_model(
-            graph, opset_imports=opsets, ir_version=8, producer_name="sameval"
+            self._proto(), opset_imports=opsets, ir_version=8, producer_name="sameval"
         )
         helper.set_model_props(model, metadata or {})
         return model.SerializeToString()

@@ -14,7 +14,7 @@ from sameval.inference.runtime import Device, Session, Value, choose_device
 from sameval.options import PathName
 from sameval_models.catalog import CATALOG, DEFAULT_MODEL
 from sameval_models.errors import SamevalError
-from sameval_models.exported import IMAGE_SIDE, ExportedModel, graph_file
+from sameval_models.exported import IMAGE_SIDE, ExportedModel, Variant, graph_file
 from sameval_models.graph import Graph
 
 PRECISIONS = ("fp32", "fp16")
@@ -94,12 +94,13 @@ class Model:
         check_precision(precision)
         self.exported, self.device, self.precision = exported, device, precision
         self.batching = batching_for(device)
-        half = precision == "fp16"
+        half: Variant = "fp16" if precision == "fp16" else None
+        own: Variant = None if device.is_cuda else "cpu"
 
         def load(file: str, alone: bool = False) -> Session:
-            return Session(exported.folder / file, device, alone, tf32=half)
+            return Session(exported.folder / file, device, alone, tf32=bool(half))
 
-        self.encoder = load(graph_file("encoder", half), alone=True)
+        self.encoder = load(graph_file("encoder", half or own), alone=True)
         self.context = load(graph_file("context"), alone=True)
         self.decoder = load(graph_file("decoder"))
         self.upscaler = load(graph_file("upscaler", half))
