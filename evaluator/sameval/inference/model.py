@@ -98,7 +98,9 @@ class Model:
         own: Variant = None if device.is_cuda else "cpu"
 
         def load(file: str, alone: bool = False) -> Session:
-            return Session(exported.folder / file, device, alone, tf32=bool(half))
+            planned = not (alone or device.is_cuda)
+            path = exported.folder / file
+            return Session(path, device, alone=alone, planned=planned, tf32=bool(half))
 
         self.encoder = load(graph_file("encoder", half or own), alone=True)
         self.context = load(graph_file("context"), alone=True)

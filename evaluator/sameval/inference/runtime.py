@@ -102,17 +102,24 @@ class Session:
     """A loaded graph, which several threads may run at once.
 
     With `alone` it has all of the device's threads; without, each call keeps to its own thread.
+    With `planned`, a call takes its memory as one block, which stays in the cache from call to
+    call. That suits small graphs: for the encoder it holds much more than freeing as it goes.
     """
 
     def __init__(
-        self, graph: Path | bytes, device: Device, alone: bool = False, tf32: bool = False
+        self,
+        graph: Path | bytes,
+        device: Device,
+        *,
+        alone: bool = False,
+        planned: bool = False,
+        tf32: bool = False,
     ) -> None:
         options = ort.SessionOptions()
         options.intra_op_num_threads = device.threads if alone else 1
         options.add_session_config_entry("session.force_spinning_stop", "1")
         options.add_session_config_entry("session.use_env_allocators", "1")
-        # The arena reuses memory as it is freed. Planning ahead holds on to much more.
-        options.enable_mem_pattern = options.enable_mem_reuse = False
+        options.enable_mem_pattern = options.enable_mem_reuse = planned
         cuda = {
             "device_id": device.index,
             "use_tf32": int(tf32),
