@@ -4,6 +4,7 @@ import itertools
 import time
 from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -34,7 +35,7 @@ class Timing:
     """The `median` and `p95` seconds an image, for each stage and the `total`."""
     images_per_second: float
     peak_memory_mb: int
-    hardware: dict[str, object]
+    hardware: dict[str, Any]
     versions: dict[str, str]
 
     def table(self) -> Table:
@@ -42,10 +43,8 @@ class Timing:
         remarks = [
             f"{self.images_per_second:.3g} images per second, one at a time. Loading took "
             f"{self.load_seconds:.1f} s. Peak host memory: {self.peak_memory_mb} MB.",
-            *(
-                ", ".join(f"{k} {v}" for k, v in facts.items())
-                for facts in (self.hardware, self.versions)
-            ),
+            "; ".join(["{cpu}, {threads} threads".format(**self.hardware), *self.hardware["gpus"]]),
+            ", ".join(f"{name} {version}" for name, version in self.versions.items()),
         ]
         title = f"{self.model} on {self.device} in {self.precision}, {self.images} images"
         return Table("bench", title, ["Stage", "Median, ms", "p95, ms"], lines, remarks)
