@@ -59,9 +59,10 @@ def _ours(result: Result, name: str) -> list[Entry]:
             reasons = [
                 note for note, holds in (bars | {_OWN_HEAD: selection is HEAD}).items() if holds
             ]
+            method = [name if selection.needs else "no model", row.selection]
             entries.append(
                 Entry(
-                    f"{name}, {row.selection}" if row.selection else name,
+                    ", ".join(filter(None, method)),
                     f"{row.images} images",
                     row.protocol,
                     (row.ber, row.shadow_error, row.non_shadow_error),
