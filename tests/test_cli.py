@@ -23,10 +23,14 @@ def test_the_help_lists_the_selections():
 
 @pytest.mark.parametrize(
     ("module", "heavy"),
-    [("cli", "numpy"), ("runs.rescore", "onnx"), ("reporting.page", "onnx")],
+    [
+        ("cli", {"numpy", "onnxruntime", "cv2"}),
+        ("runs.rescore", {"onnx"}),
+        ("reporting.page", {"onnx"}),
+    ],
 )
 def test_commands_start_without_libraries_that_they_do_not_need(module, heavy):
-    code = f"import sys, sameval.{module}; print({{{heavy!r}}} & set(sys.modules))"
+    code = f"import sys, sameval.{module}; print({heavy} & set(sys.modules))"
     assert subprocess.check_output([sys.executable, "-c", code], text=True) == "set()\n"
 
 

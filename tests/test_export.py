@@ -22,9 +22,10 @@ def test_the_graphs_compute_sam(model, random):
     image = random.integers(256, size=(700, 1024, 3), dtype=np.uint8)
     sam, points = plain.Sam(tiny_weights()), np.float32([[10, 600], [800.5, 31]])
     embedding = model.encode(image, ["embedding"])["embedding"]
-    np.testing.assert_allclose(embedding, sam.encode(image), atol=1e-4)
-    for_cuda = Session(model.exported.folder / "encoder.onnx", model.device)
-    np.testing.assert_allclose(for_cuda.run({"image": image})["embedding"], embedding, atol=1e-4)
+    for_cuda = Session(model.exported.folder / "encoder.onnx", model.device).run({"image": image})
+    plain_embedding = sam.encode(image)
+    np.testing.assert_allclose(embedding, plain_embedding, atol=1e-4)
+    np.testing.assert_allclose(for_cuda["embedding"], plain_embedding, atol=1e-4)
 
     values = model.context.run({"embedding": embedding, "extent": np.array([45, 64])})
     values |= model.decoder.run(values | {"points": points})
