@@ -10,9 +10,9 @@ from pathlib import Path
 
 from distributed import LocalCluster
 from safetensors.numpy import save_file
+from sameval.inference.runtime import available_threads
 
 import sameval
-from sameval.inference.runtime import available_threads
 
 sys.path.append(str(Path(__file__).parents[1] / "tests"))
 from support import QUICK, tiny_weights

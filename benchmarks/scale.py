@@ -11,7 +11,7 @@ PREPARE = """
 import json, numpy as np
 from PIL import Image
 from sameval.data.demo import draw_scene
-from sameval.masks.rle import Rle
+from sameval.core.rle import Rle
 photo, mask = (part[::2, ::2] for part in draw_scene(1))
 Image.fromarray(photo).save("photos.png")
 Image.fromarray(mask).save("truth.png")

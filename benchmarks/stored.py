@@ -13,10 +13,10 @@ from pathlib import Path
 import numpy as np
 
 import sameval
+from sameval.core.rle import Rle
 from sameval.data.datasets import find_datasets
 from sameval.data.pairs import check_pairs
-from sameval.masks.amg import read_masks
-from sameval.masks.rle import Rle
+from sameval.store.amg import read_masks
 from wide import timed
 
 

@@ -9,10 +9,10 @@ from pathlib import Path
 
 import numpy as np
 from PIL import Image
+from sameval_exporter.layout import Architecture, weight_shapes
 
 import sameval
-from sameval.masks.rle import Rle
-from sameval_exporter.layout import Architecture, weight_shapes
+from sameval.core.rle import Rle
 
 SHARED = Path(__file__).parents[2] / "shared"
 FIXTURES = Path(__file__).parent / "fixtures"

@@ -8,11 +8,11 @@ import numpy as np
 import onnx
 import pytest
 from safetensors.numpy import save_file
+from sameval.inference.runtime import Session
 
 import plain
 import sameval
 from sameval import SamevalError
-from sameval.inference.runtime import Session
 from sameval_exporter import folder as exporter
 from sameval_models.catalog import CATALOG
 from support import QUICK, cli, contents, tiny_weights

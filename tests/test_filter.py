@@ -12,12 +12,12 @@ from hypothesis.extra.numpy import array_shapes, arrays
 
 import plain
 from sameval import MaskGenerator, Settings
+from sameval.core.rle import Rle
 from sameval.inference.model import ON_CPU, ON_CUDA, resized_size
-from sameval.masks import candidates
-from sameval.masks.cleanup import remove_small_regions
-from sameval.masks.crops import crop_boxes, cut_by_crop, point_grid
-from sameval.masks.nms import lazy_nms, nms
-from sameval.masks.rle import Rle
+from sameval.methods.automatic import candidates
+from sameval.methods.automatic.cleanup import remove_small_regions
+from sameval.methods.automatic.crops import crop_boxes, cut_by_crop, point_grid
+from sameval.methods.automatic.nms import lazy_nms, nms
 
 SIDE = 3
 

@@ -10,8 +10,8 @@ from PIL import Image
 import sameval
 from sameval import Data, SamevalError
 from sameval.data.datasets import find_datasets
-from sameval.head import fitting
-from sameval.head.detector import Head
+from sameval.methods.head import fitting
+from sameval.methods.head.detector import Head
 from support import FIXTURES, cli, counts
 
 

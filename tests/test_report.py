@@ -10,7 +10,7 @@ from playwright.sync_api import sync_playwright
 
 import sameval
 from sameval import Data, SamevalError
-from sameval.pictures import OUTCOMES, error_overlay
+from sameval.core.pictures import OUTCOMES, error_overlay
 from sameval.scoring.literature import compare
 from support import Scenes, cli, counts
 

@@ -8,7 +8,7 @@ from hypothesis.extra.numpy import array_shapes, arrays
 from pycocotools import mask as coco
 
 import plain
-from sameval.masks.rle import Rle
+from sameval.core.rle import Rle
 from sameval.scoring.protocols import Counts
 from support import plain_counts
 

@@ -9,7 +9,7 @@ from scipy import ndimage
 
 import sameval
 from sameval import SamevalError
-from sameval.masks.rle import Rle
+from sameval.core.rle import Rle
 from sameval.scoring.measures import interval, overlap_measures, resample, weighted_f_measures
 from sameval.scoring.protocols import PUBLISHED, STANDARD, Counts
 from sameval.scoring.union import best_union

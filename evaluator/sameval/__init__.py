@@ -7,42 +7,51 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from sameval.head.fitting import fit as fit
+    from sameval.commands.bench import bench as bench
+    from sameval.commands.detect import detect as detect
+    from sameval.commands.export import export as export
+    from sameval.commands.fit import fit as fit
+    from sameval.commands.generate import generate as generate
+    from sameval.commands.report import report as report
+    from sameval.commands.run import run as run
+    from sameval.commands.score import score as score
+    from sameval.commands.segment import segment as segment
+    from sameval.commands.show import show as show
+    from sameval.core.options import Compute as Compute
+    from sameval.core.options import Data as Data
+    from sameval.core.settings import Settings as Settings
     from sameval.inference.model import Model as Model
-    from sameval.inference.model import export as export
-    from sameval.inference.model import load_model as load_model
-    from sameval.latency import bench as bench
-    from sameval.masks.generator import MaskGenerator as MaskGenerator
-    from sameval.masks.mask import Mask as Mask
-    from sameval.options import Compute as Compute
-    from sameval.options import Data as Data
-    from sameval.reporting.page import report as report
-    from sameval.reporting.single import show as show
-    from sameval.runs.evaluate import run as run
-    from sameval.runs.outputs import detect as detect
-    from sameval.runs.outputs import generate as generate
-    from sameval.runs.rescore import score as score
-    from sameval.scoring.evaluation import Result as Result
-    from sameval.scoring.evaluation import Row as Row
-    from sameval.settings import Settings as Settings
+    from sameval.methods.automatic.generator import MaskGenerator as MaskGenerator
+    from sameval.methods.automatic.mask import Mask as Mask
+    from sameval.methods.prompted.predictor import Predictor as Predictor
+    from sameval.scoring.arrays import score_arrays as score_arrays
+    from sameval.scoring.result import Result as Result
+    from sameval.scoring.result import Row as Row
+    from sameval.work.loading import load_model as load_model
     from sameval_models.errors import SamevalError as SamevalError
 
     __version__: str
 
 _HOMES = {
-    "sameval.head.fitting": ["fit"],
-    "sameval.inference.model": ["Model", "export", "load_model"],
-    "sameval.latency": ["bench"],
-    "sameval.masks.generator": ["MaskGenerator"],
-    "sameval.masks.mask": ["Mask"],
-    "sameval.options": ["Compute", "Data"],
-    "sameval.reporting.page": ["report"],
-    "sameval.reporting.single": ["show"],
-    "sameval.runs.evaluate": ["run"],
-    "sameval.runs.outputs": ["detect", "generate"],
-    "sameval.runs.rescore": ["score"],
-    "sameval.scoring.evaluation": ["Result", "Row"],
-    "sameval.settings": ["Settings"],
+    "sameval.commands.bench": ["bench"],
+    "sameval.commands.detect": ["detect"],
+    "sameval.commands.export": ["export"],
+    "sameval.commands.fit": ["fit"],
+    "sameval.commands.generate": ["generate"],
+    "sameval.commands.report": ["report"],
+    "sameval.commands.run": ["run"],
+    "sameval.commands.score": ["score"],
+    "sameval.commands.segment": ["segment"],
+    "sameval.commands.show": ["show"],
+    "sameval.core.options": ["Compute", "Data"],
+    "sameval.core.settings": ["Settings"],
+    "sameval.inference.model": ["Model"],
+    "sameval.methods.automatic.generator": ["MaskGenerator"],
+    "sameval.methods.automatic.mask": ["Mask"],
+    "sameval.methods.prompted.predictor": ["Predictor"],
+    "sameval.scoring.arrays": ["score_arrays"],
+    "sameval.scoring.result": ["Result", "Row"],
+    "sameval.work.loading": ["load_model"],
     "sameval_models.errors": ["SamevalError"],
 }
 _HOME_OF = {name: module for module, names in _HOMES.items() for name in names}

@@ -1,5 +1,5 @@
-"""Turns a SAM checkpoint into ONNX graphs, with no PyTorch."""
+"""Turns a checkpoint of SAM or SAM 2 into ONNX graphs, with no PyTorch."""
 
-from sameval_exporter.folder import export
+from sameval_exporter.folder import DownloadError, export
 
-__all__ = ["export"]
+__all__ = ["DownloadError", "export"]

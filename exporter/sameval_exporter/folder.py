@@ -1,54 +1,69 @@
-"""Fetching weights and writing the folder of an exported model."""
+"""Fetching weights, and keeping the folder of an exported model whole and current."""
 
 import logging
+from collections.abc import Callable
+from dataclasses import dataclass
 from pathlib import Path
 
-from sameval_exporter.checkpoint import Checkpoint, open_checkpoint
-from sameval_exporter.decoder import write_decoder
-from sameval_exporter.encoder import write_encoder
-from sameval_exporter.upscaler import write_upscaler
+from sameval_exporter.checkpoints.opening import Checkpoint
+from sameval_exporter.graphs import Observer, write_graphs
 from sameval_models.catalog import CATALOG, DEFAULT_MODEL, Published, cached_model
-from sameval_models.errors import SamevalError
-from sameval_models.exported import MANIFEST, WEIGHTS, ExportedModel, Manifest, Variant, graph_file
-from sameval_models.graph import Graph, WeightFile
-from sameval_models.storage import locked, sha256, write_whole
-
-_UNFINISHED = ".unfinished"
-"""Marks a folder whose files are an export's own, and so may be replaced."""
+from sameval_models.errors import DamagedError, SamevalError, check_choice
+from sameval_models.exported import (
+    EXPORT,
+    INT8_ENCODER,
+    MANIFEST,
+    UNFINISHED,
+    WEIGHTS,
+    ExportedModel,
+    Manifest,
+)
+from sameval_models.folders import check_current
+from sameval_models.storage import fingerprint, locked, sha256
 
 log = logging.getLogger("sameval")
 
 
+class DownloadError(SamevalError):
+    pass
+
+
+@dataclass(frozen=True)
+class _Source:
+    title: str
+    sha256: str
+    cache_name: str
+    open: Callable[[], Checkpoint]
+
+
 def export(
-    name: str | None = None, *, checkpoint: Path | None = None, output: Path | None = None
+    name: str | None = None,
+    *,
+    checkpoint: Path | None = None,
+    output: Path | None = None,
+    observe: Observer,
+    int8: bool = False,
 ) -> ExportedModel:
     """Export a published model, or `checkpoint`, to `output` or the cache.
 
-    A whole export of the same weights is left as it is, and a damaged one is mended.
+    A whole and current export of the same weights is left as it is. Any other is written again.
     """
-    if name is not None and name not in CATALOG:
-        raise SamevalError(f"Unknown model {name!r}: choose from {', '.join(CATALOG)}.")
-    if checkpoint is None:
-        name = name or DEFAULT_MODEL
-        published = CATALOG[name]
-        identity, source = published.sha256, f"{published.repository}@{published.revision}"
-        folder = output or cached_model(name)
-    elif checkpoint.is_file():
-        identity, source = sha256(checkpoint), checkpoint.name
-        folder = output or cached_model(f"checkpoint-{identity[:16]}")
-    else:
-        raise SamevalError(f"--checkpoint: {checkpoint} is not a file.")
-
-    if not (model := _finished(folder, identity)):
-        weights = open_checkpoint(checkpoint) if checkpoint else None
+    if name is not None:
+        check_choice("--model", name, CATALOG)
+    source = _own(checkpoint, name) if checkpoint else _published(name or DEFAULT_MODEL)
+    folder = output or cached_model(source.cache_name)
+    model = _existing(folder, source)
+    if not _is_finished(model, int8):
         with locked(folder, wait=True):
-            if not (model := _finished(folder, identity)):
-                _claim(folder)
-                log.info("Exporting %s to %s", source, folder)
-                weights = weights or open_checkpoint(download(published))
-                model = _write(folder, weights, source, identity)
+            model = _existing(folder, source)  # Another process may have been writing it.
+            if not _is_finished(model, int8):
+                int8 = int8 or (model is not None and INT8_ENCODER.name in model.manifest.files)
+                model = _write(folder, source, observe if int8 else None)
+    assert model
     if name and model.manifest.architecture != name:
-        raise SamevalError(f"--checkpoint: {source} is {model.manifest.architecture}, not {name}.")
+        raise SamevalError(
+            f"--checkpoint: {source.title} is {model.manifest.architecture}, not {name}."
+        )
     return model
 
 
@@ -61,7 +76,7 @@ def download(published: Published) -> Path:
             published.repository, "model.safetensors", revision=published.revision
         )
     except Exception as error:  # The hub's errors share no base across its releases.
-        raise SamevalError(
+        raise DownloadError(
             f"Cannot download {published.repository}: {error}\n"
             "Without a network, give --checkpoint, or a folder exported elsewhere as --model."
         ) from error
@@ -71,57 +86,66 @@ def download(published: Published) -> Path:
     return path
 
 
-def _finished(folder: Path, identity: str) -> ExportedModel | None:
-    if not (folder / MANIFEST).exists():
-        return None
-    model = ExportedModel.open(folder)
-    if model.manifest.sha256 != identity:
+def _published(name: str) -> _Source:
+    entry = CATALOG[name]
+    title = f"{entry.repository}@{entry.revision}"
+    return _Source(title, entry.sha256, name, lambda: Checkpoint.open(download(entry)))
+
+
+def _own(path: Path, name: str | None) -> _Source:
+    if not path.is_file():
+        raise SamevalError(f"--checkpoint: {path} is not a file.")
+    checkpoint, identity = Checkpoint.open(path), sha256(path)
+    if checkpoint.has_encoder:
+        return _Source(path.name, identity, f"checkpoint-{identity[:16]}", lambda: checkpoint)
+    if name is None:
         raise SamevalError(
-            f"{folder} holds another model ({model.manifest.source}). Choose another --output."
+            f"{path} has no image encoder. Name the model that it tunes, as --model."
         )
-    return None if model.damaged_files() else model
+    base = _published(name)
+    identity = fingerprint([base.sha256, identity])
+    return _Source(
+        f"{path.name} over {name}",
+        identity,
+        f"checkpoint-{identity[:16]}",
+        lambda: checkpoint.over(base.open()),
+    )
 
 
-def _claim(folder: Path) -> None:
-    ours = (folder / MANIFEST).exists() or (folder / _UNFINISHED).exists()
-    if not ours and any(not path.name.startswith(".") for path in folder.iterdir()):
-        raise SamevalError(f"--output: {folder} holds other files. Choose an empty folder.")
-    if (folder / MANIFEST).exists():
-        damaged = ExportedModel.open(folder).damaged_files()
-        log.warning("Missing or damaged: %s", ", ".join(map(str, damaged)))
-    (folder / _UNFINISHED).touch()
-    (folder / MANIFEST).unlink(missing_ok=True)
-    (folder / WEIGHTS).unlink(missing_ok=True)  # Not overwritten: a process may have it mapped.
-
-
-def _write(folder: Path, checkpoint: Checkpoint, source: str, identity: str) -> ExportedModel:
+def _existing(folder: Path, source: _Source) -> ExportedModel | None:
     try:
-        with (folder / WEIGHTS).open("wb") as file:
-            graphs = _graphs(checkpoint, WeightFile(file))
-    except OSError as error:
-        raise SamevalError(f"Cannot write {folder / WEIGHTS}: {error.strerror}.") from error
-    for name, graph in graphs.items():
-        write_whole(folder / name, graph.serialize())
-    width = checkpoint.architecture.width
-    architecture = next((name for name in CATALOG if CATALOG[name].width == width), "custom")
-    files = {name: sha256(folder / name) for name in [*graphs, WEIGHTS]}
-    model = ExportedModel(folder, Manifest(architecture, source, identity, files))
-    model.write_manifest()
-    (folder / _UNFINISHED).unlink()
+        model = ExportedModel.open(folder) if EXPORT.claim(folder) else None
+    except DamagedError:
+        return None
+    if model:
+        check_current(folder, {"the model": model.manifest.sha256}, {"the model": source.sha256})
     return model
 
 
-def _graphs(checkpoint: Checkpoint, weights: WeightFile) -> dict[str, Graph]:
-    graphs = {}
+def _is_finished(model: ExportedModel | None, int8: bool) -> bool:
+    if model is None or not model.manifest.is_current():
+        return False
+    return (
+        not (int8 and INT8_ENCODER.name not in model.manifest.files) and not model.damaged_files()
+    )
 
-    def new(name: str, variant: Variant = None) -> Graph:
-        graph = graphs[graph_file(name, variant)] = Graph(name, weights, half=variant == "fp16")
-        return graph
 
-    write_decoder(new("context"), new("decoder"), checkpoint)
-    write_upscaler(new("upscaler"), checkpoint)
-    write_upscaler(new("upscaler", "fp16"), checkpoint)
-    write_encoder(new("encoder"), checkpoint)
-    write_encoder(new("encoder", "fp16"), checkpoint)
-    write_encoder(new("encoder", "cpu"), checkpoint, tiled=True)
-    return graphs
+def _write(folder: Path, source: _Source, observe: Observer | None) -> ExportedModel:
+    log.info("Exporting %s to %s", source.title, folder)
+    architecture, weights = source.open().checked()  # Before anything is removed.
+    (folder / UNFINISHED).touch()
+    # The weights are not overwritten, since a process may have them mapped. `encoder.onnx` is of
+    # format 1.
+    for name in (MANIFEST, WEIGHTS, "encoder.onnx"):
+        (folder / name).unlink(missing_ok=True)
+    try:
+        names = write_graphs(folder, architecture, weights, observe)
+    except OSError as error:
+        raise SamevalError(f"Cannot write {folder / WEIGHTS}: {error.strerror}.") from error
+    title = next((name for name in CATALOG if CATALOG[name].encoder == architecture.size), "custom")
+    files = {name: sha256(folder / name) for name in names}
+    manifest = Manifest(title, source.title, source.sha256, files, architecture.family.name)
+    model = ExportedModel(folder, manifest)
+    model.write_manifest()
+    (folder / UNFINISHED).unlink()
+    return model

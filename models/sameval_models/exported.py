@@ -2,30 +2,65 @@
 
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
-from typing import Literal, Self
+from typing import Literal, NamedTuple, Self
 
-from sameval_models.errors import SamevalError
-from sameval_models.storage import check_format, read_json, sha256, write_json
+from sameval_models.errors import DamagedError, SamevalError
+from sameval_models.families import FAMILIES, SAM1, Family
+from sameval_models.folders import FolderKind
+from sameval_models.storage import sha256
 
-FORMAT_VERSION = 1
 MANIFEST = "manifest.json"
 WEIGHTS = "weights.bin"
+UNFINISHED = ".unfinished"
+EXPORT = FolderKind(
+    "an exported model", MANIFEST, 2, "Export the model again.", marks=(UNFINISHED,)
+)
 
 IMAGE_SIDE = 1024
-"""The encoder sees the image resized to this long side."""
+"""The encoder sees a square of this side."""
 GRID = 64
 """Image tokens to a side."""
 LOGIT_SIDE = 256
 """Logits to a side, before they are resized to the image."""
 CANDIDATES = 3
-"""Masks for each point."""
+"""Masks for each point of a grid."""
 
-Variant = Literal["fp16", "cpu"] | None
-"""A form of a graph: in mixed precision, or in fp32 and laid out for a CPU."""
+Layout = Literal["cpu", "cuda", "webgpu"]
+"""The kind of device that a graph is written for. All layouts compute the same."""
 
 
-def graph_file(name: str, variant: Variant = None) -> str:
-    return f"{name}.{variant}.onnx" if variant else f"{name}.onnx"
+class GraphFile(NamedTuple):
+    graph: str
+    layout: Layout | None = None
+    """None if it suits every device."""
+    precision: str = "fp32"
+
+    @property
+    def name(self) -> str:
+        parts = [self.graph, self.layout, None if self.precision == "fp32" else self.precision]
+        return ".".join([*filter(None, parts), "onnx"])
+
+
+GRAPH_FILES = [
+    GraphFile("encoder", "cpu"),
+    GraphFile("encoder", "cuda"),
+    GraphFile("encoder", "webgpu"),
+    GraphFile("encoder", precision="fp16"),
+    GraphFile("context"),
+    GraphFile("context", "cpu"),
+    GraphFile("decoder"),
+    GraphFile("decoder", "cpu"),
+    GraphFile("upscaler"),
+    GraphFile("upscaler", "cpu"),
+    GraphFile("upscaler", precision="fp16"),
+    GraphFile("mask_embedder"),
+    GraphFile("prompt_context"),
+    GraphFile("prompt_decoder"),
+    GraphFile("prompt_upscaler"),
+]
+"""What every export of today's format holds."""
+INT8_ENCODER = GraphFile("encoder", "cpu", "int8")
+"""Exported only when asked for."""
 
 
 @dataclass(frozen=True)
@@ -36,7 +71,13 @@ class Manifest:
     """The checkpoint's hash. It is the model's identity in run folders and heads."""
     files: dict[str, str] = field(hash=False)
     """The hash of each exported file, by name."""
-    format_version: int = FORMAT_VERSION
+    family: str = SAM1.name
+    format_version: int = EXPORT.format_version
+
+    def is_current(self) -> bool:
+        """Whether it has all that this release would export."""
+        names = [WEIGHTS, *(file.name for file in GRAPH_FILES)]
+        return self.format_version == EXPORT.format_version and self.files.keys() >= set(names)
 
 
 @dataclass(frozen=True)
@@ -47,19 +88,38 @@ class ExportedModel:
     @classmethod
     def open(cls, folder: Path) -> Self:
         """Read the manifest. It is written last, so an unfinished export has none."""
-        path = folder / MANIFEST
-        if not path.exists():
-            raise SamevalError(f"{folder} is not an exported model: it has no {MANIFEST}.")
-        mend = "Delete that folder and export the model again."
-        content = read_json(path, mend)
-        check_format(content, FORMAT_VERSION, path, mend)
+        content = EXPORT.read(folder)
         try:
-            return cls(folder, Manifest(**{**content, "files": dict(content["files"])}))
+            manifest = Manifest(**{**content, "files": dict(content["files"])})
+            FAMILIES[manifest.family]
         except (KeyError, TypeError, ValueError) as error:
-            raise SamevalError(f"{path} is damaged ({error}). {mend}") from error
+            raise DamagedError(
+                f"{folder / MANIFEST} is damaged ({error}). {EXPORT.mend}"
+            ) from error
+        return cls(folder, manifest)
+
+    @property
+    def family(self) -> Family:
+        return FAMILIES[self.manifest.family]
+
+    def path(self, graph: str, layout: Layout, precision: str) -> Path:
+        """The file that runs `graph` best on that device. Only the encoder must be `precision`."""
+        if precision == "fp16":  # Only CUDA gains from it, so every device gets CUDA's graphs.
+            layout = "cuda"
+        choices = [GraphFile(graph, None, precision), GraphFile(graph, layout, precision)]
+        if graph != "encoder":
+            choices = [GraphFile(graph, layout), *choices, GraphFile(graph)]
+        elif self.manifest.format_version == 1 and precision == "fp32":
+            # Its `encoder.onnx` is wrong on CUDA and on WebGPU. The CPU's is right everywhere.
+            choices = [GraphFile(graph, "cpu")]
+        for file in choices:
+            if file.name in self.manifest.files:
+                return self.folder / file.name
+        option = " --precision int8" if precision == "int8" else ""
+        raise SamevalError(f"{self.folder} has no {choices[-1].name}. {self._mend(option)}")
 
     def write_manifest(self) -> None:
-        write_json(self.folder / MANIFEST, asdict(self.manifest), indent=2)
+        EXPORT.write(self.folder, asdict(self.manifest))
 
     def damaged_files(self) -> list[Path]:
         wanted = {self.folder / name: value for name, value in self.manifest.files.items()}
@@ -68,6 +128,11 @@ class ExportedModel:
     def verify(self) -> None:
         if damaged := self.damaged_files():
             raise SamevalError(
-                f"Missing or damaged: {', '.join(map(str, damaged))}. Mend it by running "
-                f"`sameval export` again for {self.manifest.source}, with --output {self.folder}."
+                f"Missing or damaged: {', '.join(map(str, damaged))}. {self._mend()}"
             )
+
+    def _mend(self, option: str = "") -> str:
+        return (
+            f"Run `sameval export{option}` again for {self.manifest.source}, "
+            f"with --output {self.folder}."
+        )

@@ -1,6 +1,9 @@
 """A small way to write ONNX graphs as equations: `g.Softmax(q @ k) @ v`."""
 
-from collections.abc import Callable, Sequence
+import itertools
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, BinaryIO
 
@@ -11,7 +14,7 @@ from onnx import GraphProto, NodeProto, TensorProto, ValueInfoProto, helper, num
 from sameval_models.storage import digest
 
 OPSET = 17  # The oldest with LayerNormalization; CUDA kernels trail the newest opsets.
-RUNTIME_OPS = {"FusedMatMul", "Gelu", "MultiHeadAttention"}
+RUNTIME_OPS = {"FastGelu", "Gelu", "MatMulIntegerToFloat", "MultiHeadAttention"}
 RUNTIME_DOMAIN = "com.microsoft"
 
 Shape = Sequence[int | str]
@@ -37,8 +40,8 @@ class Tensor:
 
     __array_ufunc__ = None  # Makes `array @ tensor` come here rather than to numpy.
 
-    def __init__(self, graph: "Graph", name: str) -> None:
-        self.graph, self.name = graph, name
+    def __init__(self, graph: "Graph", name: str, scope: "_Scope") -> None:
+        self.graph, self.name, self.scope = graph, name, scope
 
     __add__, __sub__, __mul__ = _operator("Add"), _operator("Sub"), _operator("Mul")
     __truediv__, __matmul__ = _operator("Div"), _operator("MatMul")
@@ -64,8 +67,11 @@ class Tensor:
     def max(self, axis: int, keepdims: bool = False) -> "Tensor":
         return self.graph.ReduceMax(self, axes=[axis], keepdims=int(keepdims))
 
-    def sum(self, axis: int) -> "Tensor":
-        return self.graph.ReduceSum(self, [axis], keepdims=0)
+    def sum(self, axis: int, keepdims: bool = False) -> "Tensor":
+        return self.graph.ReduceSum(self, [axis], keepdims=int(keepdims))
+
+    def slice(self, axis: int, start: int, stop: int = 2**31 - 1) -> "Tensor":
+        return self.graph.Slice(self, [start], [stop], [axis])
 
 
 class WeightFile:
@@ -89,9 +95,18 @@ class WeightFile:
         proto.data_location = TensorProto.EXTERNAL
         location = Path(self._file.name).name
         place = {"location": location, "offset": self._offsets[key], "length": len(data)}
-        for field, value in place.items():
-            proto.external_data.add(key=field, value=str(value))
+        for fact, value in place.items():
+            proto.external_data.add(key=fact, value=str(value))
         return proto
+
+
+@dataclass
+class _Scope:
+    """The nodes and constants of a graph, or of the body of one of its loops."""
+
+    depth: int = 0
+    nodes: list[NodeProto] = field(default_factory=list)
+    constants: list[TensorProto] = field(default_factory=list)
 
 
 class Graph:
@@ -104,72 +119,128 @@ class Graph:
     def __init__(self, name: str, weights: WeightFile | None = None, half: bool = False) -> None:
         self.name, self.half = name, half
         self._weights = weights
-        self._nodes: list[NodeProto] = []
-        self._constants: list[TensorProto] = []
+        self._root = self._innermost = _Scope()
+        self._numbers = itertools.count()
         self._inputs: list[ValueInfoProto] = []
         self._outputs: list[ValueInfoProto] = []
-        self._scope = ""  # Keeps the names in a loop's body apart from those around it.
+        self._output_names: dict[str, str] = {}
 
     def __getattr__(self, op: str) -> Callable[..., Tensor]:
         return lambda *inputs, **attributes: self.node(op, *inputs, **attributes)
 
     def node(self, op: str, *inputs: Any, **attributes: Any) -> Tensor:
-        names = [self.tensor(value).name for value in inputs]
-        name = f"{self._scope}{op}_{len(self._nodes)}"
-        domain = RUNTIME_DOMAIN if op in RUNTIME_OPS else ""
-        self._nodes.append(helper.make_node(op, names, [name], name, domain=domain, **attributes))
-        return Tensor(self, name)
+        """Add a node in the innermost loop that it depends on, and so outside all others."""
+        scopes = [value.scope for value in inputs if isinstance(value, Tensor)]
+        scope = max([self._root, *scopes], key=lambda scope: scope.depth)
+        names = [self.tensor(value, scope).name for value in inputs]
+        name, domain = self.new_name(op), RUNTIME_DOMAIN if op in RUNTIME_OPS else ""
+        scope.nodes.append(helper.make_node(op, names, [name], name, domain=domain, **attributes))
+        return Tensor(self, name, scope)
 
-    def tensor(self, value: Any) -> Tensor:
+    def new_name(self, kind: str) -> str:
+        return f"{kind}_{next(self._numbers)}"
+
+    def tensor(self, value: Any, scope: _Scope | None = None) -> Tensor:
         """`value` itself, or a constant that holds it."""
         if isinstance(value, Tensor):
             return value
-        array = np.asarray(value)
+        array, name, scope = np.asarray(value), self.new_name("constant"), scope or self._root
         if array.dtype.kind == "f":
             array = array.astype(np.float32, copy=False)
-        name = f"{self._scope}constant_{len(self._constants)}"
-        if self._weights and array.dtype.kind == "f" and array.size >= WeightFile.SMALLEST:
-            self._constants.append(self._weights.store(name, array))
+        if self._weights and array.size >= WeightFile.SMALLEST:
+            scope.constants.append(self._weights.store(name, array))
         else:
-            self._constants.append(numpy_helper.from_array(array, name))
-        return Tensor(self, name)
+            scope.constants.append(numpy_helper.from_array(array, name))
+        return Tensor(self, name, scope)
 
-    def map(self, body: Callable[..., Tensor], *sequences: Tensor) -> Tensor:
-        """Stack `body(*items)` along the first axis of `sequences`, one item after another.
+    @contextmanager
+    def loop(self, count: int) -> Iterator["Loop"]:
+        """What follows from the loop's items runs `count` times, one after another."""
+        outer = self._innermost
+        loop = Loop(self, count, outer)
+        self._innermost = loop.scope
+        yield loop
+        self._innermost = outer
+        loop.close()
 
-        `body` may use outer tensors, but not as the left operand: that one's graph gets the node.
-        """
-        inner = Graph("body")
-        inner._scope = f"{self._scope}{len(self._nodes)}/"
-        items = [inner.input(f"{inner._scope}{i}", None) for i in range(len(sequences))]
-        inner._outputs.append(_value(body(*items).name, None, np.float32))
-        return self.Scan(*sequences, body=inner._proto(), num_scan_inputs=len(sequences))
+    def map(self, body: Callable[..., Tensor], count: int, *sequences: Tensor) -> Tensor:
+        """Stack `body(*items)` along the first axis of `sequences`."""
+        with self.loop(count) as loop:
+            return loop.stack(body(*map(loop.item, sequences)))
 
-    def narrow(self, value: Any) -> Tensor:
-        return self.tensor(value).astype(np.float16) if self.half else self.tensor(value)
+    def narrow(self, value: Any) -> Any:
+        return self.tensor(value).astype(np.float16) if self.half else value
 
     def widen(self, tensor: Tensor) -> Tensor:
         return tensor.astype(np.float32) if self.half else tensor
 
     def input(self, name: str, shape: Shape | None, dtype: npt.DTypeLike = np.float32) -> Tensor:
         self._inputs.append(_value(name, shape, dtype))
-        return Tensor(self, name)
+        return Tensor(self, name, self._root)
 
     def output(
         self, name: str, tensor: Tensor, shape: Shape, dtype: npt.DTypeLike = np.float32
     ) -> None:
-        self._nodes.append(helper.make_node("Identity", [tensor.name], [name], name))
+        """Give `tensor`, the result of a node, that name. An Identity node would copy it."""
+        self._output_names[tensor.name] = name
         self._outputs.append(_value(name, shape, dtype))
 
-    def _proto(self) -> GraphProto:
-        return helper.make_graph(
-            self._nodes, self.name, self._inputs, self._outputs, self._constants
-        )
-
     def serialize(self, metadata: dict[str, str] | None = None) -> bytes:
+        scope = self._root
+        graph = helper.make_graph(
+            scope.nodes, self.name, self._inputs, self._outputs, scope.constants
+        )
+        _rename(graph, self._output_names)
         opsets = [helper.make_opsetid("", OPSET), helper.make_opsetid(RUNTIME_DOMAIN, 1)]
         model = helper.make_model(
-            self._proto(), opset_imports=opsets, ir_version=8, producer_name="sameval"
+            graph, opset_imports=opsets, ir_version=8, producer_name="sameval"
         )
         helper.set_model_props(model, metadata or {})
         return model.SerializeToString()
+
+
+class Loop:
+    """The ways into and out of a loop. With a `count` of 1, the graph gets no loop at all."""
+
+    def __init__(self, g: Graph, count: int, outer: _Scope) -> None:
+        self.g, self.count, self._outer = g, count, outer
+        self.scope = _Scope(outer.depth + 1)
+        self._items: dict[str, str] = {}
+        self._results: dict[str, str] = {}
+
+    def item(self, sequence: Any) -> Tensor:
+        """This turn's part of a sequence of [count, ...]."""
+        if self.count == 1:
+            return self.g.Squeeze(sequence, [0])
+        name = self.g.new_name("item")
+        self._items[name] = self.g.tensor(sequence).name
+        return Tensor(self.g, name, self.scope)
+
+    def stack(self, result: Tensor) -> Tensor:
+        """[count, ...]: `result` from every turn. It can be used once the loop has ended."""
+        if self.count == 1:
+            return self.g.Unsqueeze(result, [0])
+        name = self.g.new_name("stacked")
+        self._results[name] = result.name
+        return Tensor(self.g, name, self._outer)
+
+    def close(self) -> None:
+        if self.count > 1:
+            items = [_value(name, None, np.float32) for name in self._items]
+            results = [_value(name, None, np.float32) for name in self._results.values()]
+            body = helper.make_graph(self.scope.nodes, "body", items, results, self.scope.constants)
+            inputs, outputs = list(self._items.values()), list(self._results)
+            name = self.g.new_name("Scan")
+            self._outer.nodes.append(
+                helper.make_node(
+                    "Scan", inputs, outputs, name, body=body, num_scan_inputs=len(inputs)
+                )
+            )
+
+
+def _rename(graph: GraphProto, names: dict[str, str]) -> None:
+    for node in graph.node:
+        for values in (node.input, node.output):
+            values[:] = [names.get(name, name) for name in values]
+        for attribute in node.attribute:
+            _rename(attribute.g, names)

@@ -10,7 +10,7 @@ from typing import Any
 
 import filelock
 
-from sameval_models.errors import SamevalError
+from sameval_models.errors import DamagedError, SamevalError
 
 
 def sha256(path: Path) -> str:
@@ -27,19 +27,31 @@ def partial(path: Path) -> Path:
     return path.with_name(f".{digest(os.fsencode(path.name))[:16]}.partial")
 
 
-def write_whole(path: Path, data: bytes) -> None:
-    """Replace `path` at once: a reader sees the old content or the new, never a part."""
+def fingerprint(content: object) -> str:
+    """The hash of anything that JSON can hold."""
+    return digest(json.dumps(content, sort_keys=True).encode())
+
+
+def write_whole(path: Path, data: bytes, durable: bool = False) -> None:
+    """Replace `path` at once: a reader sees the old content or the new, never a part.
+
+    `durable` makes that hold through a power cut too. It is for what no command can rebuild.
+    """
     unfinished = partial(path)
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
-        unfinished.write_bytes(data)
+        with unfinished.open("wb") as file:
+            file.write(data)
+            if durable:
+                file.flush()
+                os.fsync(file.fileno())
         unfinished.replace(path)
     except OSError as error:
         raise SamevalError(f"Cannot write {path}: {error.strerror}.") from error
 
 
-def write_json(path: Path, content: object, indent: int | None = None) -> None:
-    write_whole(path, json.dumps(content, indent=indent).encode())
+def write_json(path: Path, content: object) -> None:
+    write_whole(path, json.dumps(content).encode())
 
 
 def read_json(path: Path, mend: str) -> Any:
@@ -47,14 +59,14 @@ def read_json(path: Path, mend: str) -> Any:
     try:
         return json.loads(path.read_bytes())
     except (OSError, ValueError, RecursionError) as error:
-        raise SamevalError(f"{path} is missing or damaged ({error}). {mend}") from error
+        raise DamagedError(f"{path} is missing or damaged ({error}). {mend}") from error
 
 
 def check_format(content: object, newest: int, path: Path, mend: str) -> None:
     """Refuse stored content whose format this release does not know."""
     version = content.get("format_version") if isinstance(content, dict) else None
     if not isinstance(version, int):
-        raise SamevalError(f"{path} is damaged (it has no format version). {mend}")
+        raise DamagedError(f"{path} is damaged (it has no format version). {mend}")
     if version > newest:
         raise SamevalError(
             f"{path} has format version {version}, and this sameval reads up to {newest}. "

@@ -4,8 +4,8 @@ import os
 import sys
 
 from sameval.cli import evaluating, machine, segmenting
-from sameval.cli.app import ListsSelections, app
-from sameval_models.errors import SamevalError
+from sameval.cli.app import HelpfulCommand, app
+from sameval_models.errors import SamevalError, printable
 
 for command in (
     evaluating.run,
@@ -13,6 +13,7 @@ for command in (
     evaluating.report,
     evaluating.show,
     segmenting.generate,
+    segmenting.segment,
     segmenting.fit,
     segmenting.detect,
     machine.export,
@@ -20,7 +21,7 @@ for command in (
     machine.bench,
     machine.doctor,
 ):
-    app.command(cls=ListsSelections)(command)
+    app.command(cls=HelpfulCommand)(command)
 
 
 def main() -> None:
@@ -40,5 +41,5 @@ def main() -> None:
 def _leave(message: str, status: int) -> None:
     """Exit without waiting for a thread that is halfway through an image. Files are whole."""
     sys.stdout.flush()
-    print(message, file=sys.stderr, flush=True)
+    print(*map(printable, message.split("\n")), sep="\n", file=sys.stderr, flush=True)
     os._exit(status)

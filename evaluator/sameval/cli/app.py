@@ -2,22 +2,33 @@
 
 import functools
 import inspect
+import json
 from collections.abc import Callable, Sequence
 from dataclasses import Field, fields, is_dataclass
+from pathlib import Path
 from typing import Annotated, Any
 
 import typer
-from typer.core import TyperCommand, TyperOption
+from typer.core import TyperCommand
 
 import sameval
-from sameval.options import Compute, Data, PathName
-from sameval.settings import Settings, option_name
+from sameval.core.options import Compute, Data, PathName
+from sameval.core.settings import Settings, is_whole, option_name
+from sameval_models.errors import SamevalError
 
 Command = Callable[..., None]
 Json = Annotated[bool, typer.Option("--json", help="Print only JSON.")]
 
+ONE_PROCESS = ("workers", "scheduler", "tls_ca_file", "tls_cert", "tls_key")
+"""The options that a command leaves out if it does not spread its work."""
+
 _PANELS = {Data: "Images", Compute: "Model and device", Settings: "Mask generator"}
-_CLI_TYPES: dict[Any, Any] = {PathName | None: str | None, str | Sequence[str]: list[str] | None}
+_CLI_TYPES: dict[Any, Any] = {
+    PathName | None: str | None,
+    str | Sequence[str]: list[str] | None,
+    PathName | Sequence[PathName] | None: list[str] | None,
+    Settings.__annotations__["point_grids"]: str | None,
+}
 
 app = typer.Typer(
     no_args_is_help=True,
@@ -27,16 +38,42 @@ app = typer.Typer(
 )
 
 
-class ListsSelections(TyperCommand):
-    """Looks the selections up only when help is asked for, because they are slow to import."""
+class HelpfulCommand(TyperCommand):
+    """Fills in lists of choices only when help is asked for, because they are slow to import."""
 
     def format_help(self, *arguments: Any) -> None:
-        for option in self.params:
-            if isinstance(option, TyperOption) and option.name == "select":
-                from sameval.scoring.selections import CHOICES, DEFAULT
-
-                option.help = f"{CHOICES}. Repeatable; by default {' and '.join(DEFAULT)}."
+        for parameter in self.params:
+            if "{" in (text := getattr(parameter, "help", None) or ""):
+                parameter.help = text.format_map(_choices())  # type: ignore[attr-defined]
+            if getattr(parameter, "is_flag", False) or parameter.param_type_name == "argument":
+                # Typer would print a Python type, such as <bool>, where the value's name goes.
+                parameter.display_type_rich = lambda **_: None  # type: ignore[attr-defined]
         super().format_help(*arguments)
+
+
+def _choices() -> dict[str, str]:
+    from sameval.data.catalog import DATASETS
+    from sameval.scoring.measures import MEASURES
+    from sameval.scoring.selections import CHOICES
+
+    lists = {"datasets": DATASETS, "selections": CHOICES, "measures": MEASURES}
+    return {name: ", ".join(choices) for name, choices in lists.items()}
+
+
+def numbers(option: str, text: str) -> list[float]:
+    """The numbers in a value such as 3,4.5. Whole ones stay whole."""
+    try:
+        values = [float(part) for part in text.split(",")]
+    except ValueError:
+        raise SamevalError(f"{option} takes numbers with commas between, not {text!r}.") from None
+    return [int(value) if value.is_integer() else value for value in values]
+
+
+def _read_grids(path: str) -> Any:
+    try:
+        return json.loads(Path(path).read_bytes())
+    except (OSError, ValueError) as error:
+        raise SamevalError(f"--point-grids: {path} cannot be read as JSON ({error}).") from error
 
 
 def _print_version(asked: bool) -> None:
@@ -75,6 +112,8 @@ def with_groups(*without: str) -> Callable[[Command], Command]:
         def grouped(**values: Any) -> None:
             for name, group in groups.items():
                 given = {field.name: values.pop(field.name) for field in offered(group)}
+                if given.get("point_grids"):
+                    given["point_grids"] = _read_grids(given["point_grids"])
                 values[name] = group(**{k: v for k, v in given.items() if v is not None})
             command(**values)
 
@@ -91,7 +130,7 @@ def _option(field: Field, group: type) -> inspect.Parameter:
     option = typer.Option(
         *(field.metadata.get("flags") or [option_name(field.name)]),
         help=field.metadata["help"],
-        metavar=field.metadata.get("metavar", "X" if field.type is float else "N"),
+        metavar=field.metadata.get("metavar", "N" if is_whole(field) else "X"),
         rich_help_panel=_PANELS[group],
     )
     return inspect.Parameter(

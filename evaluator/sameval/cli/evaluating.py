@@ -1,4 +1,4 @@
-"""The commands that lead to figures: run, score, report and show."""
+"""The options of the commands that lead to figures: run, score, report and show."""
 
 from pathlib import Path
 from typing import Annotated
@@ -6,13 +6,11 @@ from typing import Annotated
 from typer import Argument, Option
 
 import sameval
-from sameval.cli.app import Json, with_groups
-from sameval.options import Compute, Data
-from sameval.settings import Settings
-
-Select = Annotated[list[str] | None, Option(metavar="NAME")]
-HeadFile = Annotated[Path | None, Option(metavar="FILE", help="A head from `sameval fit`.")]
-Compare = Annotated[bool, Option("--compare", help="Also show the paper's tables.")]
+from sameval.cli.app import ONE_PROCESS, Json, numbers, with_groups
+from sameval.cli.options import Compare, HeadFile, Measures, ProtocolName, RunName, Select
+from sameval.core.options import Compute, Data
+from sameval.core.settings import DEFAULT_CLICKS, Settings
+from sameval_models.errors import SamevalError
 
 
 @with_groups()
@@ -22,26 +20,53 @@ def run(
     settings: Settings,
     select: Select = None,
     head: HeadFile = None,
+    clicks: Annotated[
+        int, Option(metavar="N", help="The most clicks for --select click.")
+    ] = DEFAULT_CLICKS,
+    sweep: Annotated[
+        list[str] | None,
+        Option(metavar="NAME=X,X", help="Run each of these values of a setting. Repeatable."),
+    ] = None,
+    measure: Measures = None,
+    protocol: ProtocolName = None,
+    name: RunName = None,
     output: Annotated[
         Path | None, Option(metavar="DIR", help="The run folder. By default one under ./runs.")
     ] = None,
     compare: Compare = False,
     json: Json = False,
 ) -> None:
-    """Generate masks for a dataset, store them and score them.
+    """Generate masks for a dataset, store them and score them. --model is repeatable here.
 
     Example: sameval run --dataset ucf --root data --model vit_b
     """
     from sameval.cli.terminal import print_results, progress
 
+    swept: dict[str, list[float]] = {}
+    for text in sweep or []:
+        setting, equals, values = text.partition("=")
+        if not equals:
+            raise SamevalError(f"--sweep takes NAME=V1,V2,..., not {text!r}.")
+        swept.setdefault(setting.strip(), []).extend(numbers("--sweep", values))
     with progress() as shown:
         results = sameval.run(
-            data, compute, settings, select=select or (), head=head, output=output, progress=shown
+            data,
+            compute,
+            settings,
+            select=select or (),
+            head=head,
+            clicks=clicks,
+            sweep=swept,
+            measure=measure or (),
+            protocol=protocol,
+            name=name,
+            output=output,
+            progress=shown,
         )
     print_results(results, json, compare)
 
 
-@with_groups("workers", "scheduler")
+@with_groups(*ONE_PROCESS)
 def score(
     data: Data,
     compute: Compute,
@@ -50,10 +75,17 @@ def score(
     predictions: Annotated[
         Path | None, Option(metavar="DIR", help="Another detector's maps.")
     ] = None,
+    cut_off: Annotated[int, Option(metavar="N", help="Maps mark what is above this grey.")] = 125,
+    resize: Annotated[
+        str | None,
+        Option(metavar="HOW", help="stretch or pad: how the maps came by another shape."),
+    ] = None,
     select: Select = None,
+    measure: Measures = None,
+    protocol: ProtocolName = None,
     head: HeadFile = None,
     output: Annotated[Path | None, Option(metavar="RUN", help="Keep them as a run.")] = None,
-    name: Annotated[str | None, Option(metavar="TEXT", help="Their name in tables.")] = None,
+    name: RunName = None,
     compare: Compare = False,
     json: Json = False,
 ) -> None:
@@ -70,6 +102,10 @@ def score(
             masks=masks,
             predictions=predictions,
             select=select or (),
+            measure=measure or (),
+            protocol=protocol,
+            cut_off=cut_off,
+            resize=resize,
             head=head,
             compute=compute,
             output=output,
@@ -85,6 +121,8 @@ def report(
     output: Annotated[Path, Option(metavar="DIR", help="Where the page and its parts go.")],
     data: Data,
     select: Select = None,
+    measure: Measures = None,
+    protocol: ProtocolName = None,
     image: Annotated[
         list[str] | None,
         Option(metavar="NAME", help="Draw this, not the best, median and worst. Repeatable."),
@@ -96,9 +134,9 @@ def report(
 ) -> None:
     """Write tables and figures for a paper, and one page that shows them all.
 
-    Example: sameval report runs/ucf-vit_h runs/ucf-vit_b --output report
+    Example: sameval report runs --output report
     """
-    from sameval.cli.terminal import progress
+    from sameval.cli.terminal import print_path, progress
 
     with progress() as shown:
         page = sameval.report(
@@ -106,18 +144,20 @@ def report(
             output,
             data,
             select=select or (),
+            measure=measure or (),
+            protocol=protocol,
             images=image or (),
             save_masks=save_masks,
             seed=seed,
             progress=shown,
         )
-    print(page)
+    print_path(page)
 
 
-@with_groups("dataset", "split", "limit", "list_file")
+@with_groups("dataset", "split", "limit", "list_file", "dataset_name")
 def show(
-    run: Annotated[Path, Argument(help="A run folder.")],
-    image: Annotated[str, Argument(help="The name of one of its images.")],
+    run: Annotated[Path, Argument(metavar="RUN", help="A run folder.")],
+    image: Annotated[str, Argument(metavar="IMAGE", help="The name of one of its images.")],
     data: Data,
     select: Select = None,
     output: Annotated[
@@ -128,4 +168,6 @@ def show(
 
     Example: sameval show runs/demo-vit_b synthetic-1
     """
-    print(sameval.show(run, image, output, data, select=select or ()))
+    from sameval.cli.terminal import print_path
+
+    print_path(sameval.show(run, image, output, data, select=select or ()))

@@ -1,36 +1,42 @@
-"""The commands about this machine: export, models, bench and doctor."""
+"""The options of the commands about this machine: export, models, bench and doctor."""
 
 import json as json_text
-from dataclasses import asdict
+from dataclasses import asdict, fields
 from pathlib import Path
 from typing import Annotated
 
 from typer import Argument, Option
 
 import sameval
-from sameval.cli.app import Json, with_groups
-from sameval.options import Compute, Data
-from sameval.settings import Settings
+from sameval.cli.app import ONE_PROCESS, Json, with_groups
+from sameval.core.options import Compute, Data
+from sameval.core.settings import Settings
 
 
 def export(
-    model: Annotated[str | None, Argument(help="vit_b, vit_l or vit_h (the default).")] = None,
+    model: Annotated[
+        str | None, Argument(metavar="[MODEL]", help="One that `sameval models` lists.")
+    ] = None,
     checkpoint: Annotated[
-        Path | None, Option(metavar="FILE", help="Your own weights: safetensors or .pth.")
+        Path | None,
+        Option(metavar="FILE", help="Your own weights: safetensors, or what torch.save wrote."),
     ] = None,
     output: Annotated[
         Path | None, Option(metavar="DIR", help="Where to write, in place of the cache.")
     ] = None,
+    precision: Annotated[
+        str, Option(metavar="NAME", help="int8 adds that. Every export has fp32 and fp16.")
+    ] = "fp32",
 ) -> None:
     """Download a model and write it as ONNX graphs.
 
     Example: sameval export vit_b --output sam-vit_b
     """
-    from sameval.cli.terminal import progress
+    from sameval.cli.terminal import print_path, progress
 
     with progress():
-        exported = sameval.export(model, checkpoint=checkpoint, output=output)
-    print(exported.folder)
+        exported = sameval.export(model, checkpoint=checkpoint, output=output, precision=precision)
+    print_path(exported.folder)
 
 
 def models() -> None:
@@ -39,12 +45,12 @@ def models() -> None:
     Example: sameval models
     """
     from sameval.cli.terminal import print_table
-    from sameval.diagnosis import models_table
+    from sameval.commands.models import models_table
 
     print_table(models_table())
 
 
-@with_groups("workers", "scheduler")
+@with_groups(*ONE_PROCESS, "dataset_name")
 def bench(
     compute: Compute,
     settings: Settings,
@@ -72,13 +78,23 @@ def bench(
         print_table(timing.table())
 
 
-@with_groups("dataset", "split", "images", "ground_truth", "limit", "list_file")
-def doctor(data: Data) -> None:
+@with_groups(*ONE_PROCESS, *(field.name for field in fields(Data) if field.name != "root"))
+def doctor(
+    data: Data,
+    compute: Compute,
+    verify: Annotated[
+        bool, Option("--verify", help="Check the GPU against the CPU again, with --model.")
+    ] = False,
+) -> None:
     """Say which device would be used, where things are looked for, and what to mend.
 
-    Example: sameval doctor
+    Example: sameval doctor --verify --model vit_b
     """
-    from sameval.diagnosis import diagnose
+    from sameval.cli.terminal import print_findings, progress
+    from sameval.commands import doctor
 
-    for topic, finding in diagnose(data).items():
-        print(f"{topic + ':':<16}{finding}".replace("\n", "\n" + " " * 16))
+    print_findings(doctor.diagnose(data))
+    if verify:
+        with progress():
+            findings = doctor.verify(compute)
+        print_findings(findings)

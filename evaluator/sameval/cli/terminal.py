@@ -8,6 +8,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import asdict
 from datetime import timedelta
+from pathlib import Path
 
 from rich import box
 from rich import progress as bars
@@ -15,9 +16,11 @@ from rich.console import Console
 from rich.table import Table as RichTable
 from rich.text import Text
 
-from sameval.batch import Progress, log
-from sameval.scoring.evaluation import Result
-from sameval.tables import Table, cell_text, comparison_tables, results_table
+from sameval.core.batch import Progress, log
+from sameval.core.table import Table
+from sameval.scoring.result import Result
+from sameval.scoring.tables import comparison_tables, results_table
+from sameval_models.errors import printable
 
 _QUIET_SECONDS = 2
 
@@ -25,7 +28,8 @@ _QUIET_SECONDS = 2
 class _Notices(logging.Handler):
     def emit(self, record: logging.LogRecord) -> None:
         prefix = "Note: " if record.levelno > logging.INFO else ""
-        print(prefix + record.getMessage(), file=sys.stderr, flush=True)
+        lines = map(printable, (prefix + record.getMessage()).split("\n"))
+        print(*lines, sep="\n", file=sys.stderr, flush=True)
 
 
 class _Lines:
@@ -53,7 +57,7 @@ class _Bar(bars.Progress):
 
     def __call__(self, stage: str, done: int, total: int) -> None:
         if not self.tasks:
-            self.add_task(stage, total=total)
+            self.add_task(printable(stage), total=total)
         self.update(self.task_ids[0], completed=done)
         if done == total:
             self.remove_task(self.task_ids[0])
@@ -92,23 +96,33 @@ def print_table(table: Table) -> None:
         shown.add_column(column, justify="right" if numeric else "left", overflow="fold")
     for line in table.lines:
         shown.add_row(*map(Text, table.texts(line)), style="bold" if line.ours else None)
-    console.print(Text(cell_text(table.title), "bold"), soft_wrap=True)
+    console.print(Text(printable(table.title), "bold"), soft_wrap=True)
     console.print(shown)
     for note in table.remarks:
-        console.print(Text(cell_text(note), "dim"), soft_wrap=True)
+        console.print(Text(printable(note), "dim"), soft_wrap=True)
     console.print()
+
+
+def print_path(path: Path) -> None:
+    print(printable(str(path)))
+
+
+def print_findings(findings: dict[str, str]) -> None:
+    for topic, finding in findings.items():
+        for index, line in enumerate(finding.splitlines()):
+            print(f"{topic + ':' if index == 0 else '':<16}{printable(line)}", flush=True)
 
 
 def print_results(results: Sequence[Result], as_json: bool, compare: bool) -> None:
     if as_json:
-        for note in {note for result in results for note in result.notes}:
+        for note in dict.fromkeys(note for result in results for note in result.notes):
             log.warning("%s", note)
         print(json.dumps({"results": [asdict(r) for result in results for r in result.rows]}))
         return
     for result in results:
         print_table(results_table(result))
     if compare:
-        tables = comparison_tables(results, [result.evaluation.name for result in results])
+        tables = comparison_tables(results)
         for table in tables:
             print_table(table)
         if not tables:

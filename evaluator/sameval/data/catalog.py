@@ -20,6 +20,8 @@ class Benchmark:
     """Where the official download puts the test photos."""
     test_size: int
     splits: dict[str, list[Layout]]
+    relabelled: str | None = None
+    """The same photos under other labels, which stand in if these are not there."""
 
 
 def _sbu(folder: str) -> list[Layout]:
@@ -29,7 +31,9 @@ def _sbu(folder: str) -> list[Layout]:
 def _cuhk(split: str) -> list[Layout]:
     subsets = ["ADE", "KITTI", "MAP", "USR", "WEB"]
     official = [Layout(f"{split}/shadow_{name}", f"mask_{name}", name) for name in subsets]
-    merged = [f"*cuhk*/{split}/image", *["*cuhk*/image"] * (split == "test")]
+    merged = [f"*cuhk*/{split}/image"]
+    if split == "test":
+        merged.append("*cuhk*/image")
     return official + [Layout(pattern, "mask") for pattern in merged]
 
 
@@ -41,6 +45,14 @@ DATASETS = {
         "SBU-shadow/SBU-Test/ShadowImages",
         638,
         {"test": _sbu("SBU-Test"), "train": _sbu("SBUTrain4KRecoveredSmall")},
+        relabelled="sbu-refined",
+    ),
+    "sbu-refined": Benchmark(
+        "SBU-refined",
+        "https://github.com/hanyangclarence/SILT",
+        "SBU-refined/SBUTestNew/ShadowImages",
+        638,
+        {"test": _sbu("SBUTestNew")},
     ),
     "ucf": Benchmark(
         "UCF",

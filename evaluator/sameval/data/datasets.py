@@ -6,13 +6,13 @@ from dataclasses import dataclass, replace
 from pathlib import Path, PurePosixPath
 from typing import Self
 
-from sameval.batch import log
+from sameval.core.batch import log
+from sameval.core.options import SHADOW, Data, each
 from sameval.data.catalog import DATASETS, DEMO, Layout
 from sameval.data.demo import demo_root
 from sameval.data.folders import Index, subfolders
 from sameval.data.lists import listed_names
-from sameval.options import Data, each
-from sameval_models.errors import SamevalError, refuse
+from sameval_models.errors import SamevalError, check_choice, refuse
 
 CUSTOM = "custom"
 _DEPTH = 5
@@ -34,17 +34,26 @@ class Dataset:
     """The chosen images: `stem`, or `subset/stem`."""
     location: dict[str, str]
     """The fields of `Data` that find it again."""
+    given_name: str | None = None
+    target: str | None = None
+    """What the masks are of, if the user has said."""
 
     @property
     def title(self) -> str:
-        title = DATASETS[self.name].title if self.name in DATASETS else self.name
+        title = DATASETS[self.name].title if self.name in DATASETS else self.given_name or self.name
         return title if self.split == "test" else f"{title}, {self.split} split"
 
     @property
     def official_size(self) -> int | None:
         """The images in the whole official test split, if this is drawn from one."""
-        official = self.name in DATASETS and self.split == "test"
+        official = self.name in DATASETS and self.split == "test" and self.target in (None, SHADOW)
         return DATASETS[self.name].test_size if official else None
+
+    def files(self, name: str) -> tuple[Path, Path]:
+        """An image's photo and its ground truth."""
+        subset, _, stem = name.rpartition("/")
+        part = self.parts[subset]
+        return part.photos.find(stem, "photo"), part.truth.find(stem, "mask")
 
     def all_names(self) -> list[str]:
         return sorted(
@@ -83,51 +92,72 @@ def find_datasets(data: Data | str, split: str = "test") -> list[Dataset]:
         raise SamevalError(
             f"Give --dataset ({', '.join(DATASETS)}), or --images and --ground-truth."
         )
-    return [replace(dataset, names=dataset.all_names()).narrowed(data) for dataset in found]
+    return [
+        replace(d, names=d.all_names(), given_name=data.dataset_name, target=data.target).narrowed(
+            data
+        )
+        for d in found
+    ]
 
 
 def _part(images: Path, truth: Path) -> Part:
-    part = Part(Index.of_images(images), Index.of_images(truth))
-    if spare := sorted(part.truth.paths.keys() - part.photos.paths.keys()):
-        more = f" and {len(spare) - 5} more" * (len(spare) > 5)
+    photos = Index.of_photos(images)
+    part = Part(photos, Index.of_maps(truth, photos.paths.keys()))
+    if spare := sorted(part.truth.paths.keys() - photos.paths.keys()):
+        more = f" and {len(spare) - 5} more" if len(spare) > 5 else ""
         log.warning("Masks in %s with no photo: %s%s", truth, ", ".join(spare[:5]), more)
     return part
 
 
 def _find(name: str, split: str, root: Path) -> Dataset:
-    if name not in DATASETS:
-        raise SamevalError(f"--dataset must be one of {', '.join(DATASETS)}, not {name!r}.")
+    check_choice("--dataset", name, DATASETS)
     benchmark = DATASETS[name]
-    if split not in benchmark.splits:
-        raise SamevalError(f"--split: {name} has {', '.join(benchmark.splits)}, not {split!r}.")
-    found = _search(demo_root() if name == DEMO else root, benchmark.splits[split])
+    check_choice(f"--split, for {name},", split, benchmark.splits)
+    folders = _folders(demo_root() if name == DEMO else root)
+    found = _matches(folders, benchmark.splits[split])
+    if not found and (other := benchmark.relabelled):  # noqa: SIM102
+        if _matches(folders, DATASETS[other].splits.get(split, [])):
+            log.warning("Only %s is there. Its labels differ from %s's.", other, benchmark.title)
+            return _find(other, split, root)
     if not found:
+        expected = benchmark.example if split == "test" else benchmark.splits[split][0].images
         raise SamevalError(
             f"The {split} split of {benchmark.title} is not under {root}.\n"
             f"Get it from {benchmark.source}\n"
-            f"and unpack it so that {root / benchmark.example} exists, "
+            f"and unpack it so that {root / expected} exists, "
             "or point --root or SAMEVAL_DATA at it."
         )
-    if len({images.parent for images, _, _ in found}) > 1:
+    subsets = {layout.subset for _, _, layout in found}
+    if len({images.parent for images, _, _ in found}) > 1 or len(subsets) < len(found):
         copies = ", ".join(str(images) for images, _, _ in found)
         raise SamevalError(f"{benchmark.title} is found twice ({copies}): point --root at one.")
+    if name != DEMO:
+        log.info("%s: %s", benchmark.title, found[0][0].parent)
     parts = {layout.subset or "": _part(images, truth) for images, truth, layout in found}
     return Dataset(name, split, parts, [], {} if name == DEMO else {"root": str(root)})
 
 
-def _search(root: Path, layouts: list[Layout]) -> list[tuple[Path, Path, Layout]]:
-    """The shallowest folders of photos and masks under `root` that fit a layout."""
-    level = [root]
+def _folders(root: Path) -> dict[PurePosixPath, Path]:
+    """All that lie up to five deep under `root`, by their paths in lower case."""
+    level, found = [root], []
     for _ in range(_DEPTH):
         readable = [folder for folder in level if folder.is_dir() and os.access(folder, os.R_OK)]
         level = [below for folder in readable for below in subfolders(folder)]
-        by_path = {PurePosixPath(folder.as_posix().lower()): folder for folder in level}
-        found = [
-            (folder, by_path.get(path.with_name(layout.truth.lower())), layout)
-            for path, folder in by_path.items()
-            for layout in layouts
-            if path.match(layout.images.lower())
-        ]
-        if found:
-            return [(f, truth or f.with_name(layout.truth), layout) for f, truth, layout in found]
-    return []
+        found += level
+    return {PurePosixPath(folder.as_posix().lower()): folder for folder in found}
+
+
+def _matches(
+    folders: dict[PurePosixPath, Path], layouts: list[Layout]
+) -> list[tuple[Path, Path, Layout]]:
+    """The folders of photos and of masks that fit a layout. A link to one is not a second one."""
+    found: dict[tuple[Path, Path], tuple[Path, Path, Layout]] = {}
+    for layout in layouts:
+        for path, images in folders.items():
+            if path.match(layout.images.lower()):
+                expected = images.with_name(layout.truth)
+                truth = folders.get(path.with_name(layout.truth.lower()), expected)
+                found.setdefault((images.resolve(), truth.resolve()), (images, truth, layout))
+    # Photos with no masks beside them count only if there is nothing else, to be named as such.
+    labelled = {match[0].parent for match in found.values() if match[1].is_dir()}
+    return [match for match in found.values() if match[0].parent in labelled or not labelled]

@@ -1,15 +1,20 @@
 """A dataset's photos with their ground truth, checked before any slow work."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from sameval.batch import Progress, for_each, quiet
+from sameval.core.batch import Progress, for_each, quiet
+from sameval.core.geometry import Size
 from sameval.data.datasets import Dataset
-from sameval.data.maps import MapFile, inspect_map, settle
+from sameval.data.grey import decode_map
+from sameval.data.maps import CUT_OFF, MapFile, aligned_truth, inspect_map, with_scales
 from sameval.data.photos import open_image, orientation, read_photo, upright_size
-from sameval.masks.rle import Size
+from sameval_models.errors import SamevalError
 from sameval_models.storage import sha256
+
+_SAMPLE = 20
 
 
 @dataclass(frozen=True, slots=True)
@@ -55,12 +60,46 @@ def check_pairs(dataset: Dataset, decode: bool, progress: Progress = quiet) -> S
     """Pair the chosen images with their masks, or refuse, naming every file at fault."""
 
     def inspect(name: str) -> Pair:
-        subset, _, stem = name.rpartition("/")
-        part = dataset.parts[subset]
-        photo = _inspect_photo(name, part.photos.find(stem, "photo"), decode)
-        truth = part.truth.find(stem, "mask")
-        return Pair(photo, inspect_map(truth, photo.size, photo.orientation, is_truth=True))
+        photo_path, truth_path = dataset.files(name)
+        photo = _inspect_photo(name, photo_path, decode)
+        truth = inspect_map(truth_path, is_truth=True)
+        return Pair(photo, aligned_truth(truth, photo.size, photo.orientation))
 
     pairs = list(for_each(inspect, dataset.names, f"Checking {dataset.title}", progress))
-    truths = settle([pair.truth for pair in pairs], is_truth=True)
+    all_truth = [
+        path
+        for part in dataset.parts.values()
+        for stem in part.photos.paths
+        for path in part.truth.paths.get(stem, [])
+    ]
+    truths = with_scales([pair.truth for pair in pairs], all_truth, True, CUT_OFF, progress)
+    if dataset.target is None:
+        _refuse_inverted(dataset)
     return [replace(pair, truth=truth) for pair, truth in zip(pairs, truths, strict=True)]
+
+
+def _refuse_inverted(dataset: Dataset) -> None:
+    """Shadows are the dark part of nearly every real photo. A sample of the whole set tells."""
+
+    def marks_the_bright_part(name: str) -> bool | None:
+        try:
+            photo_path, truth_path = dataset.files(name)
+            light, marks = read_photo(photo_path)[..., 1], decode_map(truth_path).values
+        except SamevalError:  # It is refused when it is needed.
+            return None
+        step = max(1, min(light.shape) // 128)
+        light, marked = light[::step, ::step], marks[::step, ::step] > marks.max() / 2
+        if light.shape != marked.shape or marked.all() or not marked.any():
+            return None
+        return bool(light[marked].mean() > 1.1 * light[~marked].mean())
+
+    names = dataset.all_names()
+    sample = names[:: math.ceil(len(names) / _SAMPLE)]
+    votes = [v for v in for_each(marks_the_bright_part, sample, "Checking") if v is not None]
+    if len(votes) > 1 and sum(votes) >= 0.8 * len(votes):
+        folder = next(iter(dataset.parts.values())).truth.folder
+        raise SamevalError(
+            f"The ground truth in {folder} looks inverted: it marks the bright part of "
+            f"{sum(votes)} of the {len(votes)} photos tried. Save shadow as white. "
+            "If the masks are right, or of something else, give --target NAME."
+        )

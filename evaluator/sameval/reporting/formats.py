@@ -3,11 +3,13 @@
 import csv
 import io
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
-from sameval.tables import Cell, Table, cell_text, is_missing
+from sameval.core.table import Cell, Line, Table, cell_text, is_missing
 
-_PAGE_LINES = 40
+_FLOAT_LINES = 48
+_COLUMN_POINTS = 240
+"""The width of a column in a usual two-column paper."""
 _PLAIN_TEX = re.compile(r"[ -~À-ÏÑ-Ýß-ïñ-ýÿ]")
 _LATEX = {
     **{char: "\\" + char for char in "&%$#_{}"},
@@ -27,11 +29,14 @@ def as_csv(table: Table) -> str:
 
     def safe(cell: Cell) -> Cell:
         if isinstance(cell, str):  # A spreadsheet would run these as formulas.
-            return "'" * cell.lstrip().startswith(("=", "+", "-", "@")) + cell_text(cell)
+            is_formula = cell.lstrip().startswith(("=", "+", "-", "@"))
+            return f"'{cell_text(cell)}" if is_formula else cell_text(cell)
         return None if is_missing(cell) else cell
 
     table, text = table.with_notes(" ".join), io.StringIO()
-    csv.writer(text).writerows([table.columns, *(map(safe, line.cells) for line in table.lines)])
+    csv.writer(text).writerows(
+        [map(safe, table.full_columns()), *(map(safe, line.cells) for line in table.lines)]
+    )
     return text.getvalue()
 
 
@@ -45,10 +50,14 @@ def as_markdown(table: Table) -> str:
 
     table = table.lettered()
     rows = [
-        row(map(escape, table.columns)),
+        row(map(escape, table.full_columns())),
         row("---:" if numeric else "---" for numeric in table.numeric()),
-        *(row(map(escape, table.texts(line))) for line in table.lines),
     ]
+    for line in table.lines:
+        if line.section:
+            rows.append(row([f"*{escape(line.section)}*", *[""] * (len(line.cells) - 1)]))
+        texts = enumerate(map(escape, table.texts(line)))
+        rows.append(row(f"**{text}**" if index in line.bold else text for index, text in texts))
     parts = [f"## {escape(table.title)}", "\n".join(rows), *map(escape, table.remarks)]
     return "\n\n".join(parts) + "\n"
 
@@ -62,51 +71,87 @@ def _latex(text: str) -> str:
 
 
 def as_latex(table: Table) -> str:
-    """A float that needs booktabs, or for more than a page of lines a longtable."""
+    """Floats that fit a column of a two-column paper, or else its page.
 
-    def row(cells: Iterable[str]) -> str:
-        return " & ".join(cells) + r" \\"
-
-    def cell(text: str, numeric: bool, ours: bool) -> str:
-        text = text.replace("-", "$-$") if numeric and text != "-" else _latex(text)
-        return rf"\textbf{{{text}}}" if ours else text
-
+    They need booktabs and graphicx. A list of images is a longtable, for one column.
+    """
     table = table.lettered()
-    numeric = table.numeric()
-    columns = "".join("r" if is_number else "l" for is_number in numeric)
-    head = [r"\toprule", row(map(_latex, table.columns)), r"\midrule"]
-    body = [
-        row(
-            cell(text, kind, line.ours)
-            for text, kind in zip(table.texts(line), numeric, strict=True)
-        )
-        for line in table.lines
-    ]
-    title = re.sub(r"^Table I+: ", "", table.title)  # LaTeX numbers it.
-    caption = rf"\caption{{{_latex(title)}}}"
-    notes = [rf"\par{{\footnotesize\raggedright {_latex(note)}\par}}" for note in table.remarks]
-    if len(body) > _PAGE_LINES:
+    columns = "".join("r" if is_number else "l" for is_number in table.numeric())
+    head = [r"\toprule", *_latex_groups(table), _row(map(_latex, table.columns)), r"\midrule"]
+    title = _latex(re.sub(r"^Table I+: ", "", table.title))  # LaTeX numbers it.
+    caption = rf"\caption{{{title}}}\label{{tab:{table.name}}}"
+    notes = [rf"\par{{\scriptsize\raggedright {_latex(note)}\par}}" for note in table.remarks]
+    if table.is_listing:
         start = [rf"\begin{{longtable}}{{{columns}}}", caption + r" \\", *head, r"\endfirsthead"]
-        lines = [*start, *head, r"\endhead", *body, r"\bottomrule", r"\end{longtable}", *notes]
-    else:
-        start = [r"\begin{table}[htbp]", r"\centering\small", caption]
-        tabular = [
+        body = _latex_body(table, table.lines)
+        end = [r"\bottomrule", r"\end{longtable}", *notes]
+        return "\n".join([*start, *head, r"\endhead", *body, *end]) + "\n"
+
+    rows = [table.columns, *map(table.texts, table.lines)]
+    points = sum(4 * max(map(len, column)) + 8 for column in zip(*rows, strict=True))
+    kind = "table" if points <= 1.1 * _COLUMN_POINTS else "table*"
+    text = []
+    for number, first in enumerate(range(0, len(table.lines), _FLOAT_LINES)):
+        text += [
+            rf"\begin{{{kind}}}[tp]",
+            r"\centering\footnotesize\setlength{\tabcolsep}{4pt}",
+            rf"\caption{{{title}, continued}}" if first else caption,
+            r"\resizebox{\ifdim\width>\linewidth\linewidth\else\width\fi}{!}{%",
             rf"\begin{{tabular}}{{{columns}}}",
             *head,
-            *body,
+            *_latex_body(table, table.lines[first : first + _FLOAT_LINES]),
             r"\bottomrule",
-            r"\end{tabular}",
+            r"\end{tabular}}\smallskip",
+            *notes,
+            rf"\end{{{kind}}}",
         ]
-        lines = [*start, *tabular, r"\smallskip", *notes, r"\end{table}"]
-    return "\n".join(lines) + "\n"
+        if number % 10 == 9:  # LaTeX holds only so many floats.
+            text.append(r"\clearpage")
+    return "\n".join(text) + "\n"
 
 
-def latex_document(tables: Iterable[Table]) -> str:
-    """A document that sets every table."""
-    packages = [r"\usepackage[margin=15mm]{geometry}", r"\usepackage{booktabs,longtable}"]
-    inputs = [rf"\input{{{table.name}.tex}}\clearpage" for table in tables]
-    lines = [r"\documentclass{article}", *packages, r"\begin{document}", *inputs, r"\end{document}"]
-    return "\n".join(lines) + "\n"
+def _row(cells: Iterable[str]) -> str:
+    return " & ".join(cells) + r" \\"
+
+
+def _latex_groups(table: Table) -> list[str]:
+    cells, rules, first = [], "", 1
+    for heading, span in table.groups:
+        cells.append(rf"\multicolumn{{{span}}}{{c}}{{{_latex(heading)}}}")
+        if heading:
+            rules += rf"\cmidrule(lr){{{first}-{first + span - 1}}}"
+        first += span
+    return [_row(cells), rules] if cells else []
+
+
+def _latex_body(table: Table, lines: Sequence[Line]) -> list[str]:
+    rows: list[str] = []
+    numeric = table.numeric()
+    for line in lines:
+        if line.section:
+            heading = rf"\multicolumn{{{len(numeric)}}}{{l}}{{\emph{{{_latex(line.section)}}}}}"
+            rows += [r"\midrule", _row([heading])] if rows else [_row([heading])]
+        cells = []
+        for index, text in enumerate(table.texts(line)):
+            text = text.replace("-", "$-$") if numeric[index] and text != "-" else _latex(text)
+            cells.append(rf"\textbf{{{text}}}" if line.ours or index in line.bold else text)
+        rows.append(_row(cells))
+    return rows
+
+
+def latex_document(tables: Sequence[Table]) -> str:
+    """A two-column document that sets every table, and cites every source."""
+    lines = [
+        r"\documentclass[twocolumn]{article}",
+        r"\usepackage[margin=20mm]{geometry}",
+        r"\usepackage{booktabs,graphicx,longtable}",
+        r"\begin{document}",
+    ]
+    for number, table in enumerate(table for table in tables if not table.is_listing):
+        lines.append(rf"\input{{{table.name}.tex}}" + (r"\clearpage" if number % 8 == 7 else ""))
+    lines += [r"\nocite{*}\bibliographystyle{plain}\bibliography{../sources}", r"\onecolumn"]
+    lines += [rf"\input{{{table.name}.tex}}\clearpage" for table in tables if table.is_listing]
+    return "\n".join([*lines, r"\end{document}"]) + "\n"
 
 
 FORMATS = {"csv": as_csv, "md": as_markdown, "tex": as_latex}

@@ -1,16 +1,21 @@
 """The report's tables that go beyond the paper."""
 
 import itertools
-from collections.abc import Sequence
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 import numpy as np
 
+from sameval.core.prediction import MASKS
+from sameval.core.table import Cell, Line, Table
 from sameval.reporting.study import Study
+from sameval.scoring.bootstrap import RESAMPLES, interval, resample
 from sameval.scoring.literature import ORACLE
-from sameval.scoring.measures import RESAMPLES, interval, overlap_measures
-from sameval.scoring.protocols import STANDARD
-from sameval.tables import ERRORS, Cell, Line, Table, results_table
+from sameval.scoring.measures import STRETCHED
+from sameval.scoring.protocols import PROTOCOLS, STANDARD
+from sameval.scoring.selections import SELECTIONS
+from sameval.scoring.tables import MEASURE_DECIMALS, error_columns, oracle_notes, results_table
 
 SIZE_EDGES = [0, 5, 10, 20, 40, 100]
 """Bins of shadow size, in percent of the image."""
@@ -22,73 +27,169 @@ def _method(seed: int) -> str:
     return f"Intervals are percentiles of {RESAMPLES:,} resamples of the images, with seed {seed}."
 
 
-def results_with_intervals(study: Study) -> Table:
-    table, evaluation = results_table(study.result), study.evaluation
-    protocols = {protocol.name: i for i, protocol in enumerate(evaluation.protocols)}
-    selections = [selection.name for selection in evaluation.selections]
-    resampled = {s: study.resampled(s) for s in {row.subset for row in study.result.rows}}
+def by_image_set(studies: Sequence[Study]) -> list[list[Study]]:
+    groups = defaultdict(list)
+    for study in studies:
+        groups[study.image_set].append(study)
+    return list(groups.values())
+
+
+def summary(studies: Sequence[Study]) -> Table:
+    """Methods by datasets. Oracles stand apart, and each of the two groups has its best in bold."""
+    sets = by_image_set(studies)
+    figures: dict[tuple[bool, str], np.ndarray] = defaultdict(
+        lambda: np.full((len(sets), 3), np.nan)
+    )
+    for place, group in enumerate(sets):
+        for study in group:
+            for selection, method, errors in zip(
+                study.evaluation.selections, study.methods, study.errors, strict=True
+            ):
+                figures[selection.oracle, method][place] = errors
+    lines = []
+    for oracle, section in [(False, "Without the ground truth"), (True, "Oracles, which read it")]:
+        methods = {method: errors for (kind, method), errors in figures.items() if kind == oracle}
+        best = np.fmin.reduce([errors[:, 0] for errors in methods.values()], initial=np.nan)
+        for index, (method, errors) in enumerate(methods.items()):
+            bold = (1 + 3 * np.flatnonzero(errors[:, 0] == best)).tolist()
+            cells = [method, *errors.ravel().tolist()]
+            notes = [ORACLE] if oracle else []
+            lines.append(Line(cells, notes, bold=bold, section=None if index else section))
+    targets = [group[0].about.target for group in sets]
+    columns = [name.removesuffix(" error") for target in targets for name in error_columns(target)]
+    groups = [("", 1), *((group[0].about.dataset_title, 3) for group in sets)]
+    extents = "; ".join(f"{g[0].about.dataset_title}: {g[0].result.extent}" for g in sets)
+    title = "Balanced error rate and its two parts, in percent, under the standard protocol"
+    remarks = [f"Lower is better, and the best of each group is in bold. {extents}."]
+    return Table("summary", title, ["Method", *columns], lines, remarks, groups=groups)
+
+
+def results_with_intervals(study: Study, with_measures: bool) -> Table:
+    result = study.result
+    if not with_measures:
+        blank = {
+            subset: [dict[str, float | None]() for _ in own]
+            for subset, own in result.measures.items()
+        }
+        result = replace(
+            result, measures=blank, remarks=tuple(r for r in result.remarks if r != STRETCHED)
+        )
+    table = results_table(result)
+    resampled = {
+        subset: resample(result.counts_of(subset), study.seed) for subset in result.measures
+    }
     place, lines = table.columns.index("BER") + 1, []
-    for row, line in zip(study.result.rows, table.lines, strict=True):
-        index = protocols[row.protocol]
-        counts = resampled[row.subset][:, index, selections.index(row.selection)]
-        bounds = interval(evaluation.protocols[index].errors(counts)[:, 0])
+    for row, line in zip(result.rows, table.lines, strict=True):
+        protocol, selection = (
+            result.protocols.index(row.protocol),
+            result.selections.index(row.selection),
+        )
+        counts = resampled[row.subset][:, protocol, selection]
+        bounds = interval(PROTOCOLS[row.protocol].errors(counts)[:, 0])
         lines.append(replace(line, cells=[*line.cells[:place], *bounds, *line.cells[place:]]))
-    return Table(
-        f"results-{study.slug}",
-        f"{study.title}, {study.result.extent}",
-        [*table.columns[:place], *_BOUNDS, *table.columns[place:]],
-        lines,
-        [*table.remarks, _method(study.seed)],
+    return replace(
+        table,
+        name=f"results-{study.slug}",
+        columns=[*table.columns[:place], *_BOUNDS, *table.columns[place:]],
+        lines=lines,
+        remarks=[*table.remarks, _method(study.seed)],
     )
 
 
 def measures(studies: Sequence[Study]) -> Table:
-    lines = []
-    for study in studies:
-        ious, fs = overlap_measures(study.counts)
-        weighted = np.array([image.weighted_f for image in study.images])
-        for index, selection in enumerate(study.evaluation.selections):
-            bers = study.bers[~np.isnan(study.bers[:, index]), index]
-            means = [float(values[:, index].mean()) for values in (ious, fs, weighted)]
-            cells: list[Cell] = [study.title, selection.label, len(study.images), *means]
-            lines.append(
-                Line([*cells, bers.mean() if len(bers) else None], [ORACLE] * selection.oracle)
-            )
-    names = ["IoU", "F-measure", "Weighted F"]
-    remark = (
-        "Under the standard protocol. An image without shadow scores 0 in the first three, "
-        "and is left out of the mean BER."
-    )
-    columns = ["Run", "Selection", "Images", *names, "Mean BER"]
-    return Table("measures", "Means over images", columns, lines, [remark], dict.fromkeys(names, 3))
+    lines = [
+        Line(
+            [study.title, SELECTIONS[name].label, len(study.images), *own.values()],
+            oracle_notes(name),
+        )
+        for study in studies
+        for name, own in zip(study.result.selections, study.result.measures[None], strict=True)
+    ]
+    remarks = [
+        f"An image without {studies[0].about.target} scores 0 in IoU and the F-measures, and is "
+        "left out of the mean BER."
+    ]
+    if any(STRETCHED in study.result.remarks for study in studies):
+        remarks.append(STRETCHED)
+    columns = ["Run", "Selection", "Images", *(m.title for m in studies[0].evaluation.measures)]
+    return Table("measures", "Means over images", columns, lines, remarks, MEASURE_DECIMALS)
 
 
 def differences(studies: Sequence[Study]) -> list[Table]:
-    """For each two runs on the same photos and ground truth, like selections against each other.
-
-    Runs with no selection in common are compared in all of them.
-    """
     lines = []
-    for a, b in itertools.combinations(studies, 2):
-        if _images(a) == _images(b):
-            first, second = (STANDARD.errors(s.resampled()[:, 0])[..., 0] for s in (a, b))
-            totals = [STANDARD.errors(s.counts.sum(axis=0))[:, 0] for s in (a, b)]
-            selections = [enumerate(s.evaluation.selections) for s in (a, b)]
-            pairs = list(itertools.product(*selections))
-            for (i, one), (j, other) in [p for p in pairs if p[0][1] is p[1][1]] or pairs:
-                names = [f"{a.name}, {one.label}", f"{b.name}, {other.label}"]
-                figures = [totals[0][i] - totals[1][j], *interval(first[:, i] - second[:, j])]
-                cells = [a.evaluation.dataset.title, *names, *figures]
-                lines.append(Line(cells, [ORACLE] * (one.oracle or other.oracle)))
+    for a, i, b, j in _comparisons(studies):
+        figures = [
+            a.errors[i, 0] - b.errors[j, 0],
+            *interval(a.resampled_bers[:, i] - b.resampled_bers[:, j]),
+        ]
+        notes = oracle_notes(a.result.selections[i]) or oracle_notes(b.result.selections[j])
+        lines.append(Line([a.about.dataset_title, a.methods[i], b.methods[j], *figures], notes))
     columns = ["Dataset", "A", "B", "A minus B", *_BOUNDS]
-    remark = f"{_method(studies[0].seed)} Both runs are scored on the same resamples."
+    remark = f"{_method(studies[0].seed)} A and B are scored on the same resamples."
     title = "Paired differences in standard BER"
     return [Table("differences", title, columns, lines, [remark])] if lines else []
 
 
-def _images(study: Study) -> list[tuple[str, float]]:
-    hashes = [pair.photo.sha256 for pair in study.evaluation.pairs]
-    return list(zip(hashes, study.shadow_percent.tolist(), strict=True))
+def _comparisons(studies: Sequence[Study]) -> Iterator[tuple[Study, int, Study, int]]:
+    """The selections of each run against each other; then for two runs on the same images, like
+    selections, or all of them if they have none in common."""
+    for study in studies:
+        for i, j in itertools.combinations(range(len(study.methods)), 2):
+            yield study, i, study, j
+    for group in by_image_set(studies):
+        for a, b in itertools.combinations(group, 2):
+            every = itertools.product(range(len(a.methods)), range(len(b.methods)))
+            pairs = [(i, j) for i, j in every if a.methods[i] != b.methods[j]]
+            like = [(i, j) for i, j in pairs if a.result.selections[i] == b.result.selections[j]]
+            yield from ((a, i, b, j) for i, j in like or pairs)
+
+
+def swept_selections(studies: Sequence[Study]) -> list[str | None]:
+    """Those that read the generator's masks, in any run of a sweep."""
+    names = (s.name for study in studies for s in study.evaluation.selections if s.needs == MASKS)
+    return list(dict.fromkeys(names))
+
+
+def ber_of(study: Study, selection: str | None) -> float:
+    names = study.result.selections
+    return float(study.errors[names.index(selection), 0]) if selection in names else np.nan
+
+
+def sweep(studies: Sequence[Study], settings: Sequence[str], central: Study) -> Table:
+    names, lines = swept_selections(studies), []
+    bers = np.array([[ber_of(study, name) for name in names] for study in studies])
+    for study, own in zip(studies, bers, strict=True):
+        cells: list[Cell] = [f"{study.record.identity[name]:g}" for name in settings]
+        cells.append(float(np.mean([len(image.mask_shares) for image in study.images])))
+        bold = len(cells) + 3 * np.flatnonzero(own == np.fmin.reduce(bers))
+        for name, ber in zip(names, own, strict=True):
+            chosen = [selection == name for selection in study.result.selections]
+            cells += [ber, *interval(study.resampled_bers[:, chosen])]
+        lines.append(Line(cells, bold=bold.tolist()))
+    return Table(
+        f"sweep-{central.slug}",
+        f"{central.about.dataset_title}: standard BER of {central.record.traits()[0]} by setting",
+        [*settings, "Masks an image", *["BER", *_BOUNDS] * len(names)],
+        lines,
+        [ORACLE, _method(central.seed)],
+        {"Masks an image": 1},
+        groups=[("", len(settings) + 1), *((str(name), 3) for name in names)],
+    )
+
+
+def bers_by_clicks(study: Study) -> np.ndarray:
+    return STANDARD.errors(np.sum([image.by_clicks for image in study.images], axis=0))[:, 0]
+
+
+def clicks(studies: Sequence[Study]) -> Table:
+    curves = [bers_by_clicks(study).tolist() for study in studies]
+    most = max(map(len, curves))
+    lines = [
+        Line([study.title, *curve, *[None] * (most - len(curve))])
+        for study, curve in zip(studies, curves, strict=True)
+    ]
+    columns = ["Run", *(str(number + 1) for number in range(most))]
+    return Table("clicks", "Standard BER by the most clicks allowed", columns, lines, [ORACLE])
 
 
 def errors_by_size(study: Study) -> tuple[np.ndarray, np.ndarray]:
@@ -100,23 +201,26 @@ def errors_by_size(study: Study) -> tuple[np.ndarray, np.ndarray]:
 
 def by_size(study: Study) -> Table:
     lines = [
-        Line([label, int(images), selection.label, *errors], [ORACLE] * selection.oracle)
+        Line([label, int(images), selection.label, *errors], oracle_notes(selection.name))
         for label, images, by_selection in zip(SIZE_LABELS, *errors_by_size(study), strict=True)
         for selection, errors in zip(study.evaluation.selections, by_selection, strict=True)
         if images
     ]
-    title = f"{study.title}, errors by shadow size (standard protocol)"
-    return Table(f"by-size-{study.slug}", title, ["Shadow", "Images", "Selection", *ERRORS], lines)
+    target = study.about.target
+    title = f"{study.title}, errors by {target} size (standard protocol)"
+    columns = [target.capitalize(), "Images", "Selection", *error_columns(target)]
+    return Table(f"by-size-{study.slug}", title, columns, lines)
 
 
 def per_image(study: Study) -> Table:
-    selections = study.evaluation.selections
-    lines = [
-        Line([name, percent, *[len(seen.mask_shares)] * study.has_masks, *bers])
-        for name, percent, seen, bers in zip(
-            study.result.image_names, study.shadow_percent, study.images, study.bers, strict=True
-        )
-    ]
-    columns = ["Image", "Shadow, %", *["Masks"] * study.has_masks]
-    columns += [f"BER, {s.label}{' (oracle)' * s.oracle}" for s in selections]
-    return Table(f"per-image-{study.slug}", f"{study.title}, each image", columns, lines)
+    columns: dict[str, Sequence[Cell]] = {
+        "Image": study.result.image_names,
+        f"{study.about.target.capitalize()}, %": study.shadow_percent.tolist(),
+    }
+    if study.has_masks:
+        columns["Masks"] = [len(image.mask_shares) for image in study.images]
+    for selection, bers in zip(study.evaluation.selections, study.bers.T, strict=True):
+        columns[f"BER, {selection.marked_label}"] = bers.tolist()
+    lines = [Line(cells) for cells in zip(*columns.values(), strict=True)]
+    title = f"{study.title}, each image"
+    return Table(f"per-image-{study.slug}", title, list(columns), lines, is_listing=True)

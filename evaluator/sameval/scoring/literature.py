@@ -5,15 +5,14 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from importlib import resources
 
-from sameval.scoring.evaluation import Result
-from sameval.scoring.protocols import PUBLISHED, STANDARD
-from sameval.scoring.selections import HEAD
+from sameval.core.prediction import HEAD
+from sameval.scoring.protocols import PROTOCOLS, PUBLISHED, STANDARD
+from sameval.scoring.result import Result
+from sameval.scoring.selections import SELECTIONS
 
 SOURCE = "Jie and Zhang, When SAM Meets Shadow Detection (arXiv:2305.11513)"
-ORACLE = "Oracle: it looks at the ground truth to choose its mask, so it is no detector."
-OTHER_PROTOCOL = (
-    "The published protocol divides by predicted pixels, as the script of the paper's authors "
-    "does. It does not compare with the standard one."
+ORACLE = (
+    "Oracle: it looks at the ground truth to choose its mask or its prompts, so it is no detector."
 )
 _NOT_WHOLE = "Not a whole official test split, so not ranked."
 _OWN_HEAD = "A head may have been fitted on any data, so it is never ranked."
@@ -43,47 +42,53 @@ def printed(dataset: str) -> list[Entry]:
         if row["dataset"] == dataset:
             sam, misprint = not row["venue"], _MISPRINTS.get((dataset, row["method"]))
             errors = [float(row[k]) if row[k] else None for k in ("ber", "shadow", "non_shadow")]
-            notes = (ORACLE, OTHER_PROTOCOL, *filter(None, [misprint])) if sam else ()
+            notes = (ORACLE, *filter(None, [PUBLISHED.note, misprint])) if sam else ()
             protocol, venue = (PUBLISHED if sam else STANDARD).name, row["venue"] or "the paper"
             entries.append(Entry(row["method"], venue, protocol, (*errors,), notes, not sam, False))
     return entries
 
 
-def _ours(result: Result, name: str) -> list[Entry]:
-    selections = {selection.name: selection for selection in result.evaluation.selections}
+def _ours(result: Result) -> list[Entry]:
     entries = []
     for row in result.rows:
-        if row.subset is None:
-            selection, standard = selections[row.selection], row.protocol == STANDARD.name
-            bars = {OTHER_PROTOCOL: not standard, _NOT_WHOLE: not result.whole}
-            reasons = [
-                note for note, holds in (bars | {_OWN_HEAD: selection is HEAD}).items() if holds
-            ]
-            method = [name if selection.needs else "no model", row.selection]
-            entries.append(
-                Entry(
-                    ", ".join(filter(None, method)),
-                    f"{row.images} images",
-                    row.protocol,
-                    (row.ber, row.shadow_error, row.non_shadow_error),
-                    (*[ORACLE] * selection.oracle, *reasons),
-                    comparable=not reasons and row.ber is not None,
-                    ours=True,
-                )
+        if row.subset is not None:
+            continue
+        selection = SELECTIONS[row.selection]
+        bars = list(filter(None, [PROTOCOLS[row.protocol].note]))
+        if not result.whole:
+            bars.append(_NOT_WHOLE)
+        if selection.needs == HEAD or (selection.needs and result.about.by_head):
+            bars.append(_OWN_HEAD)
+        entries.append(
+            Entry(
+                method_name(result, row.selection),
+                f"{row.images} images",
+                row.protocol,
+                (row.ber, row.shadow_error, row.non_shadow_error),
+                (ORACLE, *bars) if selection.oracle else tuple(bars),
+                comparable=not bars and row.ber is not None,
+                ours=True,
             )
+        )
     return entries
 
 
-def compare(results: Sequence[Result], names: Sequence[str]) -> list[Entry]:
+def method_name(result: Result, selection: str | None) -> str:
+    """A run and a selection together. The threshold owes nothing to the run that it is part of."""
+    run = result.about.label if SELECTIONS[selection].needs else "no model"
+    return f"{run}, {selection}" if selection else run
+
+
+def compare(results: Sequence[Result]) -> list[Entry]:
     """Results on one dataset with its printed rows: those that compare by rank, then the rest.
 
-    Empty if the paper has no figures for that dataset and split.
+    Empty if the paper has no figures for that dataset.
     """
-    dataset = results[0].evaluation.dataset
-    if not dataset.official_size or not (entries := printed(dataset.name)):
+    shown = {protocol for result in results for protocol in result.protocols}
+    if not (entries := printed(results[0].about.dataset)):
         return []
-    for result, name in zip(results, names, strict=True):
-        entries += _ours(result, name)
+    entries = [entry for entry in entries if entry.protocol in shown]
+    entries += dict.fromkeys(entry for result in results for entry in _ours(result))
     bers = [entry.errors[0] or 0 for entry in entries if entry.comparable]
     ranked = [
         replace(entry, rank=1 + sum(ber < (entry.errors[0] or 0) for ber in bers))

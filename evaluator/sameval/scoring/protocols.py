@@ -6,10 +6,9 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from sameval.masks.rle import Rle
-
-PREDICTED_ABOVE = 125
-"""Another detector's map is shadow above this grey value."""
+from sameval.core.rle import Rle
+from sameval.data.maps import CUT_OFF
+from sameval_models.errors import check_choice
 
 
 class Counts(NamedTuple):
@@ -24,6 +23,11 @@ class Counts(NamedTuple):
         fp, fn = predicted.area - tp, truth.area - tp
         return cls(tp, fp, fn, truth.size[0] * truth.size[1] - tp - fp - fn)
 
+    @classmethod
+    def of_pixels(cls, predicted: np.ndarray, truth: np.ndarray) -> Self:
+        tp, marked, true = (int(np.count_nonzero(m)) for m in (predicted & truth, predicted, truth))
+        return cls(tp, marked - tp, true - tp, truth.size - marked - true + tp)
+
 
 @dataclass(frozen=True)
 class Protocol:
@@ -34,6 +38,8 @@ class Protocol:
     """and above this one when pixels are counted."""
     mistakes: Callable[[np.ndarray, np.ndarray], tuple[np.ndarray, np.ndarray]]
     """(fp, fn) -> the mistakes that are set against tp, and those set against tn"""
+    note: str | None = None
+    """What tables say of its rows."""
 
     def errors(self, counts: np.ndarray | Counts) -> np.ndarray:
         """[..., 4] counts -> [..., 3] BER, shadow and non-shadow error in %; NaN if undefined."""
@@ -45,8 +51,22 @@ class Protocol:
         return 100 * np.stack([(shadow + other) / 2, shadow, other], axis=-1)
 
 
-STANDARD = Protocol("standard", 125, 125, lambda fp, fn: (fn, fp))
+STANDARD = Protocol("standard", CUT_OFF, CUT_OFF, lambda fp, fn: (fn, fp))
 """The paper's Eq. 1, and the scripts of SBU and CUHK."""
-PUBLISHED = Protocol("published", 128, 0, lambda fp, fn: (fp, fn))
+PUBLISHED = Protocol(
+    "published",
+    128,
+    0,
+    lambda fp, fn: (fp, fn),
+    "The published protocol divides by predicted pixels, as the script of the paper's authors "
+    "does. It does not compare with the standard one.",
+)
 """The script of the paper's authors, which divides by predicted pixels."""
-PROTOCOLS = [STANDARD, PUBLISHED]
+PROTOCOLS = {protocol.name: protocol for protocol in (STANDARD, PUBLISHED)}
+
+
+def choose_protocols(name: str | None) -> list[str]:
+    """The names of those whose rows are shown."""
+    if name is not None:
+        check_choice("--protocol", name, PROTOCOLS)
+    return [known for known in PROTOCOLS if name in (None, known)]

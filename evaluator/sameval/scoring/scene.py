@@ -4,11 +4,12 @@ from collections.abc import Callable, Mapping
 
 import numpy as np
 
-from sameval.data.pairs import Pair, Photo
+from sameval.core.prediction import Prediction
+from sameval.core.rle import Rle
+from sameval.data.pairs import Pair
 from sameval.data.photos import read_photo
-from sameval.masks.rle import Rle
 
-Source = Callable[[Photo], list[Rle]]
+Source = Callable[[Pair], Prediction]
 
 
 class Scene:
@@ -17,9 +18,11 @@ class Scene:
         self.shadow_share = shadow_share
         """The share of the whole dataset's pixels that is shadow, if a selection asked for it."""
         self._photo: np.ndarray | None = None
-        self._grey = pair.truth.read()
+        self.grey = pair.truth.read()
+        """The ground truth."""
         self._truths: dict[int, Rle] = {}
-        self._found: dict[str, list[Rle]] = {}
+        self._chosen: dict[tuple[object, int], Rle] = {}
+        self._found: dict[str, Prediction] = {}
 
     def photo(self) -> np.ndarray:
         if self._photo is None:
@@ -28,16 +31,17 @@ class Scene:
 
     def truth(self, above: int) -> Rle:
         if above not in self._truths:
-            self._truths[above] = Rle.from_pixels(self._grey > above)
+            self._truths[above] = Rle.from_pixels(self.grey > above)
         return self._truths[above]
 
-    def found(self, kind: str) -> list[Rle]:
-        """The image's `masks`, or its one mask from the `head` or in `predictions`."""
-        if kind not in self._found:
-            self._found[kind] = (
-                self._sources[kind](self.pair.photo) if kind in self._sources else []
-            )
-        return self._found[kind]
+    def chosen(self, choose: "Callable[[Scene, Rle], Rle]", above: int) -> Rle:
+        """A selection's mask, given the ground truth above that level."""
+        if (choose, above) not in self._chosen:
+            self._chosen[choose, above] = choose(self, self.truth(above))
+        return self._chosen[choose, above]
 
-    def nothing(self) -> Rle:
-        return Rle(self.pair.photo.size, np.zeros(0, np.int64))
+    def found(self, store: str) -> Prediction:
+        if store not in self._found:
+            source = self._sources.get(store)
+            self._found[store] = source(self.pair) if source else Prediction([])
+        return self._found[store]

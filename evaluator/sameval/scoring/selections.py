@@ -7,13 +7,15 @@ import cv2
 import numpy as np
 from PIL import Image
 
-from sameval.masks.rle import Rle
+from sameval.core.prediction import BOXES, CLICKS, HEAD, IMPORTED, MASKS
+from sameval.core.rle import Rle
 from sameval.scoring.scene import Scene
 from sameval.scoring.union import best_union
-from sameval_models.errors import SamevalError
+from sameval_models.errors import check_choice
 
 BETA_SQUARED = 0.3
-Measure = Callable[[np.ndarray, np.ndarray, np.ndarray | int], np.ndarray]
+LEAST_OVERLAP = 0.9
+Fit = Callable[[np.ndarray, np.ndarray, np.ndarray | int], np.ndarray]
 
 
 def f_measure(shared: np.ndarray, predicted: np.ndarray, true: np.ndarray | int) -> np.ndarray:
@@ -28,10 +30,10 @@ def iou(shared: np.ndarray, predicted: np.ndarray, true: np.ndarray | int) -> np
 class Selection:
     name: str | None
     needs: str | None
-    """The kind of stored result that it reads."""
+    """The store that it reads."""
     choose: Callable[[Scene, Rle], Rle]
     oracle: bool = False
-    """Whether it looks at the ground truth, its second argument."""
+    """Whether it, or the method behind its store, looks at the ground truth."""
     pooled: bool = False
     """Whether it reads `Scene.shadow_share`."""
 
@@ -39,19 +41,23 @@ class Selection:
     def label(self) -> str:
         return self.name or "prediction"
 
+    @property
+    def marked_label(self) -> str:
+        return f"{self.label} (oracle)" if self.oracle else self.label
 
-def _best_by(measure: Measure) -> Callable[[Scene, Rle], Rle]:
+
+def _best_by(fit: Fit) -> Callable[[Scene, Rle], Rle]:
     def choose(scene: Scene, truth: Rle) -> Rle:
-        if not (masks := scene.found("masks")):
-            return scene.nothing()
+        if not (masks := scene.found(MASKS).masks):
+            return Rle.empty(truth.size)
         areas = np.array([mask.area for mask in masks])
-        return masks[measure(truth.overlaps(masks), areas, truth.area).argmax()]
+        return masks[int(fit(truth.overlaps(masks), areas, truth.area).argmax())]
 
     return choose
 
 
 def _union(scene: Scene, truth: Rle) -> Rle:
-    return best_union(scene.found("masks"), truth, scene.shadow_share)
+    return best_union(scene.found(MASKS).masks, truth, scene.shadow_share)
 
 
 def _otsu(scene: Scene, _: Rle) -> Rle:
@@ -59,31 +65,43 @@ def _otsu(scene: Scene, _: Rle) -> Rle:
     return Rle.from_pixels(grey <= cv2.threshold(grey, 0, 255, cv2.THRESH_OTSU)[0])
 
 
-def _stored(name: str | None, kind: str) -> Selection:
-    return Selection(name, kind, lambda scene, _: (scene.found(kind) or [scene.nothing()])[0])
+def _overlap(scene: Scene, truth: Rle) -> Rle:
+    masks = scene.found(MASKS).masks
+    shares = zip(masks, truth.overlaps(masks), strict=True)
+    return Rle.union([m for m, shared in shares if shared > LEAST_OVERLAP * m.area], truth.size)
 
 
-HEAD = _stored("head", "head")
-PREDICTION = _stored(None, "predictions")
-SELECTIONS = [
-    Selection("f-measure", "masks", _best_by(f_measure), oracle=True),
-    Selection("iou", "masks", _best_by(iou), oracle=True),
-    Selection("union", "masks", _union, oracle=True, pooled=True),
-    Selection("threshold", None, _otsu),
-    HEAD,
-    PREDICTION,
-]
+def _last_mask(store: str) -> Callable[[Scene, Rle], Rle]:
+    return lambda scene, truth: (scene.found(store).masks or [Rle.empty(truth.size)])[-1]
+
+
+PREDICTION = Selection(None, IMPORTED, _last_mask(IMPORTED))
+SELECTIONS = {
+    selection.name: selection
+    for selection in [
+        Selection("f-measure", MASKS, _best_by(f_measure), oracle=True),
+        Selection("iou", MASKS, _best_by(iou), oracle=True),
+        Selection("union", MASKS, _union, oracle=True, pooled=True),
+        Selection("overlap", MASKS, _overlap, oracle=True),
+        Selection("box", BOXES, _last_mask(BOXES), oracle=True),
+        Selection("click", CLICKS, _last_mask(CLICKS), oracle=True),
+        Selection("threshold", None, _otsu),
+        Selection("head", HEAD, _last_mask(HEAD)),
+        PREDICTION,
+    ]
+}
 DEFAULT = ["f-measure", "iou"]
-CHOICES = ", ".join(selection.name for selection in SELECTIONS if selection.name)
+CHOICES = [name for name in SELECTIONS if name]
 
 
 def choose_selections(
     names: str | Sequence[str | None], with_head: bool = False
 ) -> list[Selection]:
     """The selections named, in order. Giving a head selects it."""
-    known = {selection.name: selection for selection in SELECTIONS}
-    wanted = [*([names] if isinstance(names, str) else names), *[HEAD.name] * with_head]
+    wanted: list[str | None] = [names] if isinstance(names, str) else list(names)
+    if with_head:
+        wanted.append("head")
     for name in wanted:
-        if name not in known:
-            raise SamevalError(f"--select must be one of {CHOICES}, not {name!r}.")
-    return [known[name] for name in dict.fromkeys(wanted or DEFAULT)]
+        if name is not None:
+            check_choice("--select", name, CHOICES)
+    return [SELECTIONS[name] for name in dict.fromkeys(wanted or DEFAULT)]

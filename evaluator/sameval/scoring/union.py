@@ -1,14 +1,16 @@
 """The oracle that may combine masks: a search for the union with the lowest error."""
 
+from collections.abc import Sequence
+
 import numpy as np
 
-from sameval.masks.rle import Rle
+from sameval.core.rle import Rle
 
 MOST_MASKS = 256
 """With the filters off an image has thousands. The search takes those that do best alone."""
 
 
-def best_union(masks: list[Rle], truth: Rle, shadow_share: float) -> Rle:
+def best_union(masks: Sequence[Rle], truth: Rle, shadow_share: float) -> Rle:
     """The union of some `masks` that lowers the dataset's pooled standard BER the most.
 
     That BER is linear in each image's pixels: covering a shadow pixel gains the share of pixels

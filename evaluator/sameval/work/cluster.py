@@ -1,15 +1,21 @@
 """Running jobs on a Dask cluster whose workers share no files with the client."""
 
+import contextlib
+import functools
+import logging
 import threading
-from concurrent.futures import CancelledError, Future, ThreadPoolExecutor
+from collections.abc import Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass, replace
 from pathlib import Path
 
 import distributed
 
-from sameval.batch import log
-from sameval.inference.runtime import available_threads, choose_device
-from sameval.work.job import Found, Job, work
+from sameval.core.batch import log
+from sameval.core.machine import available_threads
+from sameval.core.options import Compute
+from sameval.work.job import Job, Outcome, loaded, work
+from sameval.work.loading import usable_devices
 from sameval_models.catalog import cached_model
 from sameval_models.errors import SamevalError
 from sameval_models.exported import MANIFEST, ExportedModel, Manifest
@@ -17,6 +23,7 @@ from sameval_models.storage import digest
 
 CHUNK = 32 * 2**20
 MAX_IN_FLIGHT = 1024
+_GONE = "--scheduler is gone. Run the command again to go on."
 
 
 @dataclass(frozen=True)
@@ -27,40 +34,53 @@ class _NeedsModel:
 class ClusterPool:
     """Sends each photo's bytes, and the model to any worker that turns out to lack it."""
 
-    def __init__(self, address: str, device: str) -> None:
+    def __init__(self, compute: Compute) -> None:
+        # Dask logs a traceback when its scheduler dies. That comes here as an error too.
+        for handler in logging.getLogger("distributed").handlers:
+            handler.addFilter(_has_no_traceback)
+        address = compute.scheduler
         try:
-            self._client = distributed.Client(address, set_as_default=False, timeout=15)
-        except (OSError, ValueError) as error:
+            self._client = distributed.Client(
+                address, set_as_default=False, timeout=15, security=_security(compute)
+            )
+        except (OSError, ValueError, TypeError, RuntimeError) as error:
             raise SamevalError(f"--scheduler: cannot reach {address} ({error}).") from error
-        self._device, self._sending = device, threading.Lock()
+        self._device, self._sending = compute.devices[0], threading.Lock()
         self._waiters = ThreadPoolExecutor(MAX_IN_FLIGHT)
-        self.description = f"{device}, on the {len(self._threads())} workers now at {address}"
+        self._devices_seen: set[str] = set()
+        self.description = f"{self._device}, on the {len(self._threads())} workers now at {address}"
 
     def _threads(self) -> dict[str, int]:
         try:
             return self._client.nthreads()
-        except (OSError, AttributeError) as error:  # A closed client has no scheduler.
-            raise SamevalError("--scheduler is gone. Run the command again to go on.") from error
+        except Exception as error:  # What a lost scheduler raises depends on when it is noticed.
+            raise SamevalError(_GONE) from error
 
     def capacity(self) -> int:
-        return min(2 * len(self._threads()) + 2, MAX_IN_FLIGHT)
+        return min(3 * len(self._threads()) + 2, MAX_IN_FLIGHT)
 
-    def submit(self, job: Job, path: Path, data: bytes) -> Future[Found]:
-        return self._waiters.submit(self._finish, job, path, data)
+    def submit(self, job: Job, data: bytes) -> Future[Outcome]:
+        return self._waiters.submit(self._finish, job, data)
 
-    def _finish(self, job: Job, path: Path, data: bytes) -> Found:
-        task = _Task(job, self._device, path.name, data)
+    def _finish(self, job: Job, data: bytes) -> Outcome:
+        task = _Task(job, self._device, data)
         while True:
             try:
                 result = self._client.submit(task.run, pure=False).result()
-            except (distributed.KilledWorker, CancelledError) as error:
+            except SamevalError:
+                raise
+            except Exception as error:
+                self._threads()  # Names the scheduler, if that is what was lost.
                 raise SamevalError(
-                    f"The cluster lost {path} ({error}). Run the command again to go on."
+                    f"The cluster lost {job.photo.path} ({error!r}). Run the command again."
                 ) from error
-            if isinstance(result, Found):
+            if isinstance(result, Outcome):
+                if (device := result.environment["device"]) not in self._devices_seen:
+                    self._devices_seen.add(device)
+                    log.info("A worker uses %s", device)
                 return result
             with self._sending:
-                self._send(job.model, result.worker)
+                self._send(job.model.exported, result.worker)
 
     def _send(self, model: ExportedModel, worker: str) -> None:
         def call(function: object, *arguments: object) -> object:
@@ -75,37 +95,77 @@ class ClusterPool:
                     while chunk := file.read(CHUNK):
                         call(_receive, name, file.tell() - len(chunk), chunk)
             call(_finish_receiving)
-        except (OSError, KeyError) as error:
+        except Exception as error:
             if worker in self._threads():  # Otherwise it died, and another takes the image.
                 raise SamevalError(f"Cannot send the model to {worker}: {error}") from error
 
     def close(self) -> None:
         self._waiters.shutdown(wait=False, cancel_futures=True)
-        self._client.close()
+        with contextlib.suppress(OSError):
+            self._client.close()
+        for handler in logging.getLogger("distributed").handlers:
+            handler.removeFilter(_has_no_traceback)
+
+
+def _has_no_traceback(record: logging.LogRecord) -> bool:
+    return not record.exc_info and "Traceback" not in record.getMessage()
+
+
+def _security(compute: Compute) -> distributed.Security | None:
+    """Without files of our own, Dask reads them from its configuration."""
+    if not compute.tls_ca_file:
+        return None
+    return distributed.Security(
+        tls_ca_file=str(compute.tls_ca_file),
+        tls_client_cert=str(compute.tls_cert),
+        tls_client_key=compute.tls_key and str(compute.tls_key),
+        require_encryption=True,
+    )
 
 
 # What follows runs on the workers.
 
 _verified: dict[Manifest, ExportedModel] = {}
-_one_at_a_time = threading.Lock()
+_checking = threading.Lock()
+_extra_thread = threading.Lock()
 
 
 @dataclass(frozen=True)
 class _Task:
     job: Job
     device: str
-    name: str
     data: bytes
 
-    def run(self) -> Found | _NeedsModel:
-        worker, manifest = distributed.get_worker(), self.job.model.manifest
-        # A worker's threads all serve one image, so memory does not grow with --nthreads.
-        with _one_at_a_time:
+    def run(self) -> Outcome | _NeedsModel:
+        worker, choice = distributed.get_worker(), self.job.model
+        manifest, threads = choice.exported.manifest, worker.state.nthreads
+        with _checking:
             if not _has_model(manifest):
                 return _NeedsModel(worker.address)
-            device = choose_device(self.device, min(worker.state.nthreads, available_threads()))
-            job = replace(self.job, model=_verified[manifest])
-            return work(job, device, Path(self.name), self.data)
+            choice = replace(choice, exported=_verified[manifest])
+            devices = _devices(self.device, choice.precision, min(threads, available_threads()))
+            images = loaded(choice, devices)[0].batching.images
+            lanes = _lanes(images)
+        # Memory does not grow with --nthreads: those all serve the one or two images in flight.
+        with _making_room(threads < images), lanes:
+            return work(replace(self.job, model=choice), self.data, devices)
+
+
+_devices = functools.cache(usable_devices)
+_lanes = functools.cache(threading.Semaphore)
+
+
+@contextlib.contextmanager
+def _making_room(is_short_of_threads: bool) -> Iterator[None]:
+    """One task at a time leaves Dask's pool, so that a worker of one thread starts a second."""
+    leaves = is_short_of_threads and _extra_thread.acquire(blocking=False)
+    try:
+        if leaves:
+            distributed.secede()
+        yield
+    finally:
+        if leaves:
+            _extra_thread.release()
 
 
 def _received(manifest: Manifest) -> Path:

@@ -1,0 +1,1 @@
+"""What every other folder may use: options, settings, geometry, RLE and batches."""

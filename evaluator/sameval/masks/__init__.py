@@ -1,1 +1,0 @@
-"""From logits to masks, and how masks are stored."""

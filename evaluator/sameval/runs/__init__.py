@@ -1,1 +1,0 @@
-"""The commands that keep their results in a folder, and those folders."""

@@ -1,0 +1,122 @@
+"""`score_arrays`: figures for maps that are in memory."""
+
+import itertools
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+import numpy as np
+
+from sameval.core.arguments import checked
+from sameval.core.rle import Rle
+from sameval.data.grey import as_values
+from sameval.data.maps import CUT_OFF, check_cut_off, has_labels
+from sameval.data.scales import Range, Scale, find_scales, levels_of
+from sameval.scoring.comparison import Comparison, Truth
+from sameval.scoring.measures import STRETCHED, Means, Measure, choose_measures
+from sameval.scoring.protocols import PROTOCOLS, STANDARD, Counts
+from sameval.scoring.result import About, Result
+from sameval_models.errors import SamevalError
+
+_END = object()
+
+
+@checked
+def score_arrays(
+    predictions: Iterable[Any],
+    truths: Iterable[Any],
+    *,
+    measure: str | Sequence[str] = (),
+    cut_off: int = CUT_OFF,
+    name: str = "arrays",
+) -> Result:
+    """Score maps of [height, width] against their ground truth, one pair at a time.
+
+    Each may be boolean, floats from 0 to 1, or integers of 0 and 1 or from 0 to 255. No array is
+    kept, so either argument may be a generator.
+    """
+    check_cut_off(cut_off)
+    measures = choose_measures(measure)
+    # Until the last map it is unknown whether an integer 1 is white or nearly black.
+    tallies = {white: _Tally(measures, cut_off) for white in (1, 255)}
+    integers: list[Range] = []
+    is_soft = False
+    for index, (prediction, truth) in enumerate(
+        itertools.zip_longest(predictions, truths, fillvalue=_END)
+    ):
+        if prediction is _END or truth is _END:
+            fewer = "predictions" if prediction is _END else "truths"
+            raise SamevalError(f"There are only {index} {fewer}, and more of the other.")
+        grey_truth = _truth(truth, f"Truth {index}")
+        array, title = _array(prediction, f"Prediction {index}"), f"Prediction {index}"
+        values = as_values(array, title)
+        if values.shape != grey_truth.shape:
+            raise SamevalError(f"{title} is {values.shape}, and its truth is {grey_truth.shape}.")
+        peak = values.max()
+        if peak > (1 if array.dtype.kind == "f" else 255):
+            raise SamevalError(f"{title} runs to {peak:g}. Give floats to 1, or integers to 255.")
+        if array.dtype.kind in "iu":
+            values = values.astype(np.uint8, copy=False)
+            integers.append(Range.of(title, values, levels_of(values)))
+            if peak > 1:
+                tallies.pop(1, None)
+        is_integer = array.dtype.kind in "iu"
+        scores = {}
+        for white, tally in tallies.items():
+            own = white if is_integer else 1
+            if own not in scores:
+                scores[own] = tally.score(_grey(values, own), grey_truth)
+            tally.add(*scores[own])
+        is_soft |= not is_integer or not integers[-1].hard
+    tally = tallies[min(tallies)]
+    if not tally.counts:
+        raise SamevalError("There are no arrays to score.")
+    for scale in find_scales(integers, cut_off, is_truth=False).values():
+        if scale.white not in (1, 255) and scale.white <= cut_off:
+            raise SamevalError(f"No prediction is above {scale.white:g}. Give white as 1 or 255.")
+    return Result(
+        About(name, name, "arrays", "Arrays", settings={"cut_off": cut_off}),
+        [str(index) for index in range(len(tally.counts))],
+        list(PROTOCOLS),
+        [None],
+        np.array(tally.counts)[:, :, None],
+        {None: [tally.means.figures()]},
+        (STRETCHED,) if is_soft and any(m.stretches for m in measures) else (),
+    )
+
+
+class _Tally:
+    def __init__(self, measures: Sequence[Measure], cut_off: int) -> None:
+        self._measures, self._cut_off = measures, cut_off
+        self.counts: list[list[Counts]] = []
+        self.means = Means(measures)
+
+    def score(self, grey: np.ndarray, truth: np.ndarray) -> tuple[list[Counts], list[Any]]:
+        marked = grey > self._cut_off
+        counts = {n: Counts.of_pixels(marked, truth > p.count_above) for n, p in PROTOCOLS.items()}
+        comparison = Comparison(Rle.empty(grey.shape), grey, Truth(truth), counts[STANDARD.name])
+        return list(counts.values()), [measure.of_image(comparison) for measure in self._measures]
+
+    def add(self, counts: list[Counts], values: list[Any]) -> None:
+        self.counts.append(counts)
+        self.means.add(values)
+
+
+def _array(value: Any, title: str) -> np.ndarray:
+    try:
+        return np.asarray(value)
+    except (TypeError, ValueError, RuntimeError) as error:
+        raise SamevalError(f"{title} is not an array ({error}).") from error
+
+
+def _grey(values: np.ndarray, white: float) -> np.ndarray:
+    grey = Scale(0, white).to_grey(values)
+    return grey if grey.dtype == np.uint8 else np.rint(grey).astype(np.uint8)
+
+
+def _truth(value: Any, title: str) -> np.ndarray:
+    values = as_values(_array(value, title), title)
+    levels = levels_of(values)
+    found = Range.of(title, values, levels)
+    if not found.hard and has_labels(values, len(levels)):
+        raise SamevalError(f"{title} is a label map, with the values {levels.tolist()}.")
+    return _grey(values, find_scales([found], CUT_OFF, is_truth=True)[found.depth].white)

@@ -1,0 +1,1 @@
+"""The folders that results are kept in: our own, and those of other programs."""

@@ -1,0 +1,1 @@
+"""The prompt encoder and mask decoder, which both families share."""
