@@ -118,7 +118,7 @@ def main():
     args, start = parser.parse_args(), time.perf_counter()
 
     (sbu,) = find_datasets(sameval.Data("sbu", args.shared / "data"))
-    photos = [sbu.files(name)[0] for name in sbu.names[:: len(sbu.names) // args.photos]]
+    photos = [sbu.photo_path(name) for name in sbu.names[:: len(sbu.names) // args.photos]]
     photos, precisions = photos[: args.photos], PROVIDERS[args.device.split(":")[0]].precisions
     for precision in precisions:
         in_a_process(print_self_check, args, precision)

@@ -1,4 +1,5 @@
 import json
+from collections import Counter
 
 import numpy as np
 import pytest
@@ -6,7 +7,8 @@ from hypothesis import HealthCheck, settings
 from safetensors.numpy import save_file
 
 import sameval
-from support import SHARED, Scenes, tiny_weights
+from sameval.inference.session import Session
+from support import SHARED, TINY_HIERA, Scenes, tiny_weights
 
 settings.register_profile(
     "quick", max_examples=40, deadline=None, derandomize=True, suppress_health_check=HealthCheck
@@ -19,6 +21,7 @@ def own_cache(tmp_path_factory):
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("SAMEVAL_HOME", str(tmp_path_factory.mktemp("home")))
         patch.delenv("SAMEVAL_DATA", raising=False)
+        patch.setenv("SAMEVAL_CACHE_GB", "0")
         yield
 
 
@@ -45,6 +48,32 @@ def other_tiny(tmp_path_factory):
     folder = tmp_path_factory.mktemp("other")
     save_file(tiny_weights(seed=1), folder / "other.safetensors")
     return sameval.export(checkpoint=folder / "other.safetensors", output=folder / "model").folder
+
+
+@pytest.fixture(scope="session")
+def tiny2(tmp_path_factory):
+    """The same for SAM 2."""
+    folder = tmp_path_factory.mktemp("tiny2")
+    save_file(tiny_weights(architecture=TINY_HIERA), folder / "tiny2.safetensors")
+    return sameval.export(checkpoint=folder / "tiny2.safetensors", output=folder / "model").folder
+
+
+@pytest.fixture(scope="session")
+def model2(tiny2):
+    return sameval.load_model(tiny2, device="cpu")
+
+
+@pytest.fixture
+def graph_calls(monkeypatch):
+    """How often each graph has run in this process, by the name of its first output."""
+    calls, run = Counter(), Session.run
+
+    def counted(session, *arguments, **named):
+        calls["encoder" if "image" in session.inputs else session.outputs[0]] += 1
+        return run(session, *arguments, **named)
+
+    monkeypatch.setattr(Session, "run", counted)
+    return calls
 
 
 @pytest.fixture(scope="session")

@@ -1,8 +1,9 @@
 """SAM and its mask filter written the slow, obvious way, to hold the fast ones against."""
 
 import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
 from scipy import ndimage
-from scipy.special import erf, softmax
+from scipy.special import erf, expit, softmax
 
 
 def gelu(x):
@@ -80,18 +81,32 @@ class Sam:
         x = np.tensordot(x, self.w[f"{name}.weight"], 1).transpose(0, 3, 1, 4, 2)
         return x.reshape(2 * len(x), 2 * len(x), -1) + self.w[f"{name}.bias"]
 
-    def decode(self, embedding, point):
-        """The three masks' logits and predicted IoUs."""
+    def embed_mask(self, logits):
+        x, name = logits[:, :, None], "prompt_encoder.mask_downscaling"
+        for index in (0, 3):
+            x = x.reshape(len(x) // 2, 2, len(x) // 2, 2, -1)
+            x = np.tensordot(x, self.w[f"{name}.{index}.weight"], [(4, 1, 3), (1, 2, 3)])
+            x = gelu(self.norm(x + self.w[f"{name}.{index}.bias"], f"{name}.{index + 1}", 1e-6))
+        return self.pointwise(x, f"{name}.6").reshape(4096, 256)
+
+    def pointwise(self, x, name):
+        return x @ self.w[f"{name}.weight"][:, :, 0, 0].T + self.w[f"{name}.bias"]
+
+    def decode(self, embedding, points, labels, mask=None, fine=None):
+        """The four masks' logits and predicted IoUs. `fine` is SAM 2's two further features."""
         w = self.w
-        t = prompt = np.vstack(
-            [
-                w["mask_decoder.iou_token.weight"],
-                w["mask_decoder.mask_tokens.weight"],
-                self.position((point + 0.5) / 1024) + w["prompt_encoder.point_embeddings.1.weight"],
-                w["prompt_encoder.not_a_point_embed.weight"],
-            ]
+        learned = ["obj_score_token", "iou_token"] if fine else ["iou_token"]
+        tokens = [w[f"mask_decoder.{name}.weight"] for name in [*learned, "mask_tokens"]]
+        for point, label in zip(points, labels, strict=True):
+            if label == -1:
+                tokens.append(w["prompt_encoder.not_a_point_embed.weight"])
+            else:
+                kind = w[f"prompt_encoder.point_embeddings.{label}.weight"]
+                tokens.append(self.position((np.array(point) + 0.5) / 1024) + kind)
+        t = prompt = np.vstack(tokens)
+        x = embedding + (
+            w["prompt_encoder.no_mask_embed.weight"] if mask is None else self.embed_mask(mask)
         )
-        x = embedding + w["prompt_encoder.no_mask_embed.weight"]
         grid = self.position((np.indices((64, 64))[::-1].reshape(2, -1).T + 0.5) / 64)
         for index in range(2):
             n = f"mask_decoder.transformer.layers.{index}"
@@ -108,10 +123,83 @@ class Sam:
         n, up = "mask_decoder.transformer", "mask_decoder.output_upscaling"
         t = t + self.attend(t + prompt, x + grid, x, f"{n}.final_attn_token_to_image")
         t = self.norm(t, f"{n}.norm_final_attn", 1e-5)
-        x = gelu(self.norm(self.upscale(x.reshape(64, 64, -1), f"{up}.0"), f"{up}.1", 1e-6))
-        x = gelu(self.upscale(x, f"{up}.3"))
-        logits = [x @ self.mlp(t[1 + i], f"output_hypernetworks_mlps.{i}") for i in (1, 2, 3)]
-        return np.array(logits), self.mlp(t[0], "iou_prediction_head")[1:]
+        added_1, added_0 = fine or (0, 0)
+        x = self.upscale(x.reshape(64, 64, -1), f"{up}.0") + added_1
+        x = gelu(self.upscale(gelu(self.norm(x, f"{up}.1", 1e-6)), f"{up}.3") + added_0)
+        t = t[len(learned) - 1 :]
+        logits = [x @ self.mlp(t[1 + i], f"output_hypernetworks_mlps.{i}") for i in range(4)]
+        iou = self.mlp(t[0], "iou_prediction_head")
+        return np.array(logits), expit(iou) if fine else iou
+
+
+class Sam2(Sam):
+    """With the stages of the tiny model."""
+
+    def encode(self, planes):
+        """The embedding, and the features at 128x128 and 256x256."""
+        w, trunk = self.w, "image_encoder.trunk"
+        image = (planes.transpose(1, 2, 0) - [123.675, 116.28, 103.53]) / [58.395, 57.12, 57.375]
+        patches = sliding_window_view(np.pad(image, [(3, 3), (3, 3), (0, 0)]), (7, 7), (0, 1))
+        x = np.tensordot(
+            patches[::4, ::4], w[f"{trunk}.patch_embed.proj.weight"], [(2, 3, 4), (1, 2, 3)]
+        )
+        position = bicubic(7, 256) @ w[f"{trunk}.pos_embed"][0] @ bicubic(7, 256).T
+        position = position + np.tile(w[f"{trunk}.pos_embed_window"][0], (32, 32))
+        x = x + w[f"{trunk}.patch_embed.proj.bias"] + position.transpose(1, 2, 0)
+        levels = {}
+        for index, span in enumerate([8, 8, 4, 4, 14, 64, 14, 64, 14, 64, 14, 7]):
+            x = self.block(x, f"{trunk}.blocks.{index}", span)
+            levels[len(x)] = x
+        top, middle, fine_1, fine_0 = (
+            self.pointwise(levels[32 << i], f"image_encoder.neck.convs.{i}.conv") for i in range(4)
+        )
+        embedding = middle + top.repeat(2, axis=0).repeat(2, axis=1) + w["no_mem_embed"]
+        fine = (
+            self.pointwise(fine_1, "mask_decoder.conv_s1"),
+            self.pointwise(fine_0, "mask_decoder.conv_s0"),
+        )
+        return embedding.reshape(4096, 256), fine
+
+    def block(self, x, name, span):
+        def pool(x):
+            *outer, side, _, width = x.shape
+            return x.reshape(*outer, side // 2, 2, side // 2, 2, width).max(axis=(-4, -2))
+
+        y, pools = self.norm(x, f"{name}.norm1", 1e-6), f"{name}.proj.weight" in self.w
+        x = pool(self.linear(y, f"{name}.proj")) if pools else x
+        y = np.pad(y, [(0, -len(y) % span)] * 2 + [(0, 0)])
+        across = len(y) // span
+        y = y.reshape(across, span, across, span, -1).swapaxes(1, 2)
+        q, k, v = np.split(self.linear(y, f"{name}.attn.qkv"), 3, axis=-1)
+        q = pool(q) if pools else q
+        side = q.shape[2]
+        q, k, v = (
+            p.reshape(across**2, -1, x.shape[2] // 8, 8).swapaxes(1, 2).astype("f")
+            for p in (q, k, v)
+        )
+        y = (softmax(q @ k.swapaxes(2, 3) / np.float32(8**0.5), axis=3) @ v).swapaxes(1, 2)
+        y = (
+            y.reshape(across, across, side, side, -1)
+            .swapaxes(1, 2)
+            .reshape(across * side, across * side, -1)
+        )
+        x = x + self.linear(y[: len(x), : len(x)], f"{name}.attn.proj")
+        hidden = gelu(self.linear(self.norm(x, f"{name}.norm2", 1e-6), f"{name}.mlp.lin1"))
+        return x + self.linear(hidden, f"{name}.mlp.lin2")
+
+
+def bicubic(source, target):
+    """[target, source], with PyTorch's kernel."""
+    position, weights = (
+        (np.arange(target) + 0.5) * source / target - 0.5,
+        np.zeros((target, source)),
+    )
+    for step in range(-1, 3):
+        tap = np.floor(position).astype(int) + step
+        d = np.abs(position - tap)
+        share = np.where(d <= 1, (1.25 * d - 2.25) * d * d + 1, -0.75 * (((d - 5) * d + 8) * d - 4))
+        np.add.at(weights, (np.arange(target), tap.clip(0, source - 1)), share)
+    return weights
 
 
 def resize(x, size):
@@ -123,7 +211,9 @@ def resize(x, size):
     return x
 
 
-def full_size(logits, size):
+def full_size(logits, size, stretched=False):
+    if stretched:
+        return resize(logits, size)
     height, width = (max(1, int(side * 1024 / max(size) + 0.5)) for side in size)
     return resize(resize(logits, (1024, 1024))[:height, :width], size)
 
@@ -147,12 +237,12 @@ def nms(boxes, threshold):
     return kept
 
 
-def filter_masks(logits, ious, size, settings):
+def filter_masks(logits, ious, size, settings, stretched):
     """(pixels, predicted IoU, stability) of the masks that survive, best first."""
     passed, offset = [], settings.stability_score_offset
     for index in np.argsort(-ious, kind="stable"):
         if not settings.pred_iou_thresh or ious[index] > settings.pred_iou_thresh:
-            full = full_size(logits[index], size)
+            full = full_size(logits[index], size, stretched)
             with np.errstate(invalid="ignore"):
                 stability = (full > offset).sum() / (full > -offset).sum()
             if not settings.stability_score_thresh or stability >= settings.stability_score_thresh:

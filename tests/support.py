@@ -4,15 +4,17 @@ import json
 import signal
 import subprocess
 import sys
+import tarfile
 import time
 from pathlib import Path
 
 import numpy as np
 from PIL import Image
-from sameval_exporter.layout import Architecture, weight_shapes
 
 import sameval
 from sameval.core.rle import Rle
+from sameval_exporter.sam1 import Vit
+from sameval_exporter.sam2 import Hiera
 
 SHARED = Path(__file__).parents[2] / "shared"
 FIXTURES = Path(__file__).parent / "fixtures"
@@ -23,11 +25,12 @@ QUICK_OPTIONS = [
     *("--points-per-side", 2, "--pred-iou-thresh", 0),
     *("--stability-score-thresh", 0, "--box-nms-thresh", 1),
 ]
+TINY_VIT, TINY_HIERA = Vit(16, 8, (14, 64)), Hiera(8, 12)
 
 
-def tiny_weights(seed=0):
+def tiny_weights(seed=0, architecture=TINY_VIT):
     random, weights = np.random.default_rng(seed), {}
-    for name, shape in weight_shapes(Architecture(16, 8, (14, 64))).items():
+    for name, shape in architecture.shapes().items():
         if len(shape) == 1:
             value = name.endswith("weight") + 0.2 * random.normal(size=shape)
         elif "rel_pos" in name or shape[0] <= 4 or "pos_embed" in name:
@@ -36,6 +39,25 @@ def tiny_weights(seed=0):
             value = random.normal(size=shape) / np.sqrt(np.prod(shape[1:]))
         weights[name] = value.astype(np.float32)
     return weights
+
+
+def periodic_weights():
+    """Weights that repeat, so that the files made from them are small enough to keep as fixtures."""
+    cycle, weights = np.random.RandomState(4).normal(size=61).round(1), {}
+    for name, shape in TINY_VIT.shapes().items():
+        value = np.resize(np.roll(cycle, len(name)), shape) / np.sqrt(np.prod(shape[1:]))
+        weights[name] = (1 + value / 8 if len(shape) == 1 and "weight" in name else value).astype(
+            "f"
+        )
+        if "upscaling" in name and len(shape) > 1:  # Or every mask is full or empty.
+            weights[name] += np.random.RandomState(0).choice([-1, 1], shape)
+    weights["prompt_encoder.pe_layer.positional_encoding_gaussian_matrix"][1] = 0
+    return weights
+
+
+def unpack(name, folder):
+    with tarfile.open(FIXTURES / name) as archive:
+        archive.extractall(folder, filter="data")
 
 
 def cli(*arguments, fails=False, **options):
@@ -112,7 +134,7 @@ class Scenes:
             mask[y : y + size[0] // 2, x : x + size[1] // 3] = True
             return mask
 
-        for name in names:
+        for name in self.names:
             truth, guess = self.truths[name], self.guesses[name] = rectangle(), rectangle()
             photo = random.integers(150, 250, (*size, 3)) * np.where(truth, 0.3, 1)[..., None]
             self.photos[name] = photo.astype(np.uint8)
@@ -130,11 +152,16 @@ class Scenes:
         rows = [plain_counts(self.guesses[n], self.truths[n]) for n in names or self.names]
         return tuple(np.sum(rows, axis=0).tolist())
 
-    def score(self, **more):
-        return sameval.score(data=self.data(**more), predictions=self.root / "guesses")
+    def score(self, limit=None, list_file=None, target=None, **options):
+        data = self.data(limit=limit, list_file=list_file, target=target)
+        return sameval.score(data=data, predictions=self.root / "guesses", **options)
 
     def replace(self, folder, write, suffix=".png", **options):
         """Save the masks of a folder again, as `write` makes them."""
         for name, mask in (self.truths if folder == "truth" else self.guesses).items():
             (self.root / folder / f"{name}.png").unlink()
-            save(self.root / folder / f"{name}{suffix}", write(mask), **options)
+            path = self.root / folder / f"{name}{suffix}"
+            if suffix.endswith(".npy"):
+                np.save(path, write(mask))
+            else:
+                save(path, write(mask), **options)

@@ -1,4 +1,5 @@
 import json
+import re
 import subprocess
 import sys
 from importlib import resources
@@ -7,14 +8,16 @@ import pytest
 from typer.testing import CliRunner
 
 import sameval
-from sameval import diagnosis
 from sameval.cli import app
-from support import QUICK_OPTIONS, cli
+from sameval.commands import doctor
+from support import QUICK_OPTIONS, Scenes, cli
 
 
 @pytest.mark.parametrize("command", [info.callback.__name__ for info in app.registered_commands])
 def test_each_help_has_an_example(command):
-    assert f"Example: sameval {command}" in CliRunner().invoke(app, [command, "--help"]).output
+    said = CliRunner().invoke(app, [command, "--help"]).output
+    assert f"Example: sameval {command}" in said
+    assert not re.search(r"[<{}]|\.\.\.\]?\.\.\.", said)
 
 
 def test_the_help_lists_the_selections():
@@ -25,8 +28,8 @@ def test_the_help_lists_the_selections():
     ("module", "heavy"),
     [
         ("cli", {"numpy", "onnxruntime", "cv2"}),
-        ("runs.rescore", {"onnx"}),
-        ("reporting.page", {"onnx"}),
+        ("commands.score", {"onnx"}),
+        ("commands.report", {"onnx"}),
     ],
 )
 def test_commands_start_without_libraries_that_they_do_not_need(module, heavy):
@@ -58,7 +61,18 @@ def test_version_and_completion(monkeypatch):
         ("run --dataset demo --select best", "--select"),
         ("run --dataset demo --select head", "--head"),
         ("run --dataset demo --device gpu", "--device"),
-        ("run --dataset demo --precision int8", "--precision"),
+        ("run --dataset demo --precision int4", "--precision"),
+        ("run --dataset demo --precision int8 --device cuda", "not int8"),
+        ("run --dataset ufc", "Did you mean ucf?"),
+        ("run --dataset demo --model sam2.1_hiera_tin", "Did you mean sam2.1_hiera_tiny?"),
+        ("run --dataset demo --measure f", "--measure"),
+        ("run --dataset demo --clicks 0", "--clicks"),
+        ("run --dataset demo --sweep pred_iou_thresh", "NAME="),
+        ("run --dataset demo --sweep pred_iou=0.5", "Did you mean pred_iou_thresh?"),
+        ("run --dataset demo --sweep points_per_side=2.5", "whole number"),
+        ("run --dataset demo --sweep points_per_side=2 --select box", "--sweep"),
+        ("run --dataset sbu --split train", "SBUTrain4KRecoveredSmall"),
+        ("generate --input x --output y --point-grids absent", "--point-grids"),
         ("run --dataset demo --model vit_x", "--model"),
         ("run --dataset demo --checkpoint absent.pth", "absent.pth"),
         ("run --dataset demo --scheduler nonsense://x", "--scheduler"),
@@ -88,6 +102,53 @@ def test_bench(tiny):
 
 def test_doctor(monkeypatch):
     said = cli("doctor", "--root", "elsewhere").stdout
-    assert all(word in said for word in ("CPUExecutionProvider", "would use", "elsewhere"))
-    monkeypatch.setattr(diagnosis, "versions", lambda: {"onnxruntime": "1", "onnxruntime-gpu": "1"})
-    assert "pip uninstall" in diagnosis.diagnose(sameval.Data())["Clash"]
+    assert all(
+        word in said
+        for word in ("CPUExecutionProvider", "would use", "elsewhere", "SAMEVAL_CACHE_GB")
+    )
+    monkeypatch.setattr(doctor, "versions", lambda: {"onnxruntime": "1", "onnxruntime-gpu": "1"})
+    assert "pip uninstall" in doctor.diagnose(sameval.Data())["Clash"]
+
+
+@pytest.mark.parametrize(
+    "call",
+    [
+        lambda: sameval.Data("demo", limit="3"),
+        lambda: sameval.Data(7),
+        lambda: sameval.Compute(workers=1.5),
+        lambda: sameval.Settings(points_per_side="8"),
+        lambda: sameval.run("demo", "vit_b"),
+        lambda: sameval.run("demo", settings={"points_per_side": 8}),
+        lambda: sameval.run("demo", selekt="iou"),
+        lambda: sameval.run("demo", sweep={"pred_iou_thresh": 0.5}),
+        lambda: sameval.score(3),
+        lambda: sameval.score([None]),
+        lambda: sameval.report("run", None),
+        lambda: sameval.generate("a", "b", progress=True),
+        lambda: sameval.load_model(device=0),
+        lambda: sameval.MaskGenerator("vit_b"),
+        lambda: sameval.Predictor(None),
+        lambda: sameval.score_arrays(1, 2),
+    ],
+)
+def test_wrong_types_are_named(call):
+    with pytest.raises(sameval.SamevalError, match=r"must be|Did you mean select"):
+        call()
+
+
+def test_many_faults_of_a_kind_are_summarised_and_names_cannot_move_the_cursor(tmp_path):
+    scenes = Scenes(tmp_path / "set", ["\x1b[2J", *(f"n{i}" for i in range(40))])
+    for name in scenes.names[:-1]:
+        (scenes.root / f"guesses/{name}.png").unlink()
+    (scenes.root / "guesses/n39.png").write_text("no")
+    said = cli(
+        "score", *scenes.options, "--predictions", scenes.root / "guesses", fails=True
+    ).stderr
+    assert len(said.splitlines()) == 6
+    assert all(text in said for text in ("37 more", "n39.png cannot be read", r"\x1b[2J"))
+    assert "\x1b" not in said
+
+
+def test_maps_given_as_masks_are_sent_to_the_right_option(scenes):
+    done = cli("score", *scenes.options, "--masks", scenes.root / "guesses", fails=True)
+    assert "--predictions" in done.stderr

@@ -6,7 +6,8 @@ import pytest
 import sameval
 from sameval import Data, SamevalError
 from sameval.data.datasets import find_datasets
-from support import counts
+from sameval.scoring.tables import comparison_tables
+from support import Scenes, cli, counts
 
 
 def lay_out(scenes, images, truth):
@@ -38,11 +39,29 @@ def test_missing_data_says_where_to_get_and_put_it():
         find_datasets("sbu")
 
 
-def test_two_copies_are_ambiguous(scenes, tmp_path):
-    for copy in ("one", "two"):
+@pytest.mark.parametrize("copies", [("one", "two"), ("Polyps", "shadows/UCF")])
+def test_two_copies_are_ambiguous_at_any_depth(scenes, tmp_path, copies):
+    for copy in copies:
         lay_out(scenes, tmp_path / "data" / copy / "InputImages", "GroundTruth")
     with pytest.raises(SamevalError, match="found twice"):
         find_datasets("ucf")
+
+
+def test_the_path_in_use_is_printed_and_a_link_is_no_second_copy(scenes, tmp_path):
+    lay_out(scenes, tmp_path / "data/deep/UCF/InputImages", "GroundTruth")
+    (tmp_path / "data/link").symlink_to(tmp_path / "data/deep/UCF")
+    assert (
+        f"UCF: {tmp_path}/data/" in cli("score", "--dataset", "ucf", "--select", "threshold").stderr
+    )
+
+
+@pytest.mark.parametrize("name", ["sbu", "sbu-refined"])
+def test_refined_labels_are_never_ranked_with_the_original_ones(tmp_path, name):
+    scenes = Scenes(tmp_path / "set", map(str, range(638)), (8, 9))
+    lay_out(scenes, tmp_path / "data/SBU-refined/SBUTestNew/ShadowImages", "ShadowMasks")
+    results = sameval.score(data=name, select="threshold")
+    assert (results[0].rows[0].dataset, results[0].whole) == ("sbu-refined", True)
+    assert comparison_tables(results) == []
 
 
 def test_cuhk_is_reported_whole_and_by_subsets_whose_stems_repeat(scenes, tmp_path):
@@ -59,9 +78,12 @@ def test_cuhk_is_reported_whole_and_by_subsets_whose_stems_repeat(scenes, tmp_pa
     assert find_datasets(Data("cuhk", list_file="test.txt"))[0].names == ["MAP/b"]
     with pytest.raises(SamevalError, match="several subsets"):
         sameval.score(data="cuhk", predictions=scenes.root / "guesses")
+    shutil.copytree(scenes.root / "truth", tmp_path / "guesses/gt_ADE")
+    with pytest.raises(SamevalError, match=r"gt_ADE and .*shadow_ADE"):
+        sameval.score(data="cuhk", predictions="guesses")
 
 
 def test_the_demo_is_labelled_synthetic_and_has_dark_shadows():
     (result,) = sameval.score(data="demo", select="threshold")
-    assert "synthetic" in result.evaluation.dataset.title
+    assert "synthetic" in result.about.dataset_title
     assert result.rows[0].shadow_error < 5

@@ -26,6 +26,10 @@ MASK_FORMS = {
     "palette": lambda m: paletted(m, [0, 0, 0, 255, 255, 255]),
     "palette, white first": lambda m: paletted(~m, [255, 255, 255, 0, 0, 0]),
     "RGB": lambda m: np.dstack([grey(m)] * 3),
+    "0 and 100": lambda m: m * np.uint8(100),
+    "3 and 253": lambda m: m * np.uint8(250) + np.uint8(3),
+    "blue": lambda m: np.dstack([grey(m & False)] * 2 + [grey(m)]),
+    "palette in dark red": lambda m: paletted(m, [0, 0, 0, 128, 0, 0]),
     "RGB of 0 and 1": lambda m: np.dstack([m.astype(np.uint8)] * 3),
 }
 DEEP_FORMS = {
@@ -36,11 +40,26 @@ DEEP_FORMS = {
     "RGBA, clear ground": lambda m: np.dstack([grey(m)] * 4),
     "grey with alpha": lambda m: np.dstack([grey(m), grey(m | True)]),
 }
-FORMS = MASK_FORMS | DEEP_FORMS | {"float": lambda m: m.astype(np.float32)}
+FORMS = (
+    MASK_FORMS
+    | DEEP_FORMS
+    | {
+        "float": lambda m: m.astype(np.float32),
+        "float, one pixel over 1": lambda m: np.float32(
+            m + (m.cumsum().reshape(m.shape) == 1) * m * 1e-7
+        ),
+        "boolean": lambda m: m,
+        "float64 with more axes": lambda m: m.astype(float)[None, None],
+        "int64": lambda m: m.astype(np.int64),
+    }
+)
 SAVED = [
     *((form, suffix) for form in MASK_FORMS for suffix in (".png", ".bmp", ".TIF", ".PNG")),
     *((form, suffix) for form in DEEP_FORMS for suffix in (".png", ".tiff")),
     ("float", ".tif"),
+    ("float, one pixel over 1", ".tif"),
+    *((form, ".npy") for form in ("8-bit", "float", "boolean", "float64 with more axes", "int64")),
+    *(("8-bit", ending) for ending in ("_mask.png", "-pred_v2.png", ".jpg.png", ".png.npy")),
 ]
 
 
@@ -49,11 +68,6 @@ SAVED = [
 def test_mask_forms(scenes, folder, form, suffix):
     scenes.replace(folder, FORMS[form], suffix)
     assert counts(scenes.score()) == [scenes.expected()] * 2
-
-
-def test_ground_truth_in_one_colour(scenes):
-    scenes.replace("truth", lambda m: paletted(m, [0, 0, 0, 128, 0, 0]))
-    assert counts(scenes.score())[0] == scenes.expected()
 
 
 def test_jpeg_masks_leave_out_the_published_protocol(scenes):
@@ -87,7 +101,18 @@ def test_a_dark_soft_map_is_not_taken_for_binary(scenes, random):
         ("truth", lambda m: np.dstack([grey(m & False)] * 3 + [grey(m)]), "transparency"),
         ("truth", lambda m: np.dstack([grey(m | True)] * 3 + [grey(m)]), "transparency"),
         ("truth", lambda m: grey(m)[1:], "its photo is 40x24"),
-        ("guesses", lambda m: grey(m).T, "its photo is 40x24"),
+        ("guesses", lambda m: grey(m).T, "its photo is 40x24.*--resize"),
+        ("guesses", lambda m: np.hstack([grey(m)] * 3), "strip"),
+        (
+            "guesses",
+            lambda m: np.where(m[..., None], np.uint8([253, 231, 37]), np.uint8([68, 1, 84])),
+            "false-colour",
+        ),
+        (
+            "guesses",
+            lambda m: np.dstack([grey(m) // 2 + 100, *[grey(m | True) // 3] * 2]),
+            "overlay",
+        ),
     ],
 )
 def test_unclear_masks_are_all_named(scenes, folder, write, cause):
@@ -95,7 +120,8 @@ def test_unclear_masks_are_all_named(scenes, folder, write, cause):
         save(scenes.root / folder / f"{name}.png", write(scenes.truths[name]))
     with pytest.raises(SamevalError, match=cause) as error:
         scenes.score()
-    assert [f"{name}.png" in str(error.value) for name in "abc"] == [True, True, False]
+    listed = str(error.value).partition("\n")[2]
+    assert [f"{name}.png" in listed for name in "abc"] == [True, True, False]
 
 
 @pytest.mark.parametrize("folder", ["truth", "guesses"])
@@ -131,6 +157,9 @@ PHOTO_FORMS = {
     "cmyk.tif": lambda g: Image.fromarray(g).convert("RGB").convert("CMYK"),
     "16.png": lambda g: Image.fromarray(g * np.uint16(257)),
     "16.tif": lambda g: Image.fromarray(g * np.uint16(257)),
+    "8-in-16.png": lambda g: Image.fromarray(g.astype(np.uint16)),
+    "8-in-32.tif": lambda g: Image.fromarray(g.astype(np.int32)),
+    "8-in-float.tif": lambda g: Image.fromarray(g.astype(np.float32)),
 }
 
 
@@ -178,7 +207,15 @@ def test_odd_names_clutter_and_an_extra_level(tmp_path):
         inner = folder.rename(tmp_path / "moving")
         (folder / "__MACOSX").mkdir(parents=True)
         inner = inner.rename(folder / "unzipped")
-        for name in [".DS_Store", "._$_35.png", "._$_35.json", "Thumbs.db", "notes.CSV"]:
+        for name in [
+            ".DS_Store",
+            "._$_35.png",
+            "._$_35.json",
+            "Thumbs.db",
+            "notes.CSV",
+            "a.pdf",
+            "a.mat",
+        ]:
             for place in (folder, inner):
                 (place / name).write_bytes(b"\0junk")
     assert counts(scenes.score())[0] == scenes.expected()
@@ -197,11 +234,15 @@ def test_odd_names_clutter_and_an_extra_level(tmp_path):
         "photos\\a b+(c).png\ttruth\\a b+(c).png\nphotos\\x.png.png\ttruth\\x.png.png\t\n",
         "./photos/x.png.png ./truth/x.png.png\n./photos/a b+(c).png ./truth/a b+(c).png\n",
         '"a b+(c).png"\nx.png\nx.png\n',
+        "# chosen\nfilename\na b+(c)  # the first\nx.png\n",
+        "image,label\na b+(c),1\nx.png,0\n,\n",
+        ";name;split\n0;a b+(c).png;test\n1;x.png.png;test\n",
     ],
 )
-def test_list_forms(tmp_path, text):
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-16"])
+def test_list_forms(tmp_path, text, encoding):
     scenes = Scenes(tmp_path / "set", ODD_NAMES)
-    (tmp_path / "list.txt").write_bytes(text.encode())
+    (tmp_path / "list.txt").write_bytes(text.encode(encoding).replace(b"\xff\xfe" * 2, b"\xff\xfe"))
     assert counts(scenes.score(list_file="list.txt"))[0] == scenes.expected(["a b+(c)", "x.png"])
 
 
@@ -210,7 +251,8 @@ def test_list_forms(tmp_path, text):
     [
         (b"a\nx\ny", r"(?s)line 2: x.*line 3: y"),
         (b"\n", "no image"),
-        ("a".encode("utf-16"), "UTF-8"),
+        (b"a\n\xe9t\xe9", "UTF-8"),
+        (b"aa\nb", r"line 1: aa"),
     ],
 )
 def test_bad_lists(scenes, tmp_path, data, message):

@@ -1,8 +1,6 @@
 """The tiled, lazy filter against the full-size one, on planted logits."""
 
-import copy
 from dataclasses import replace
-from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -12,12 +10,17 @@ from hypothesis.extra.numpy import array_shapes, arrays
 
 import plain
 from sameval import MaskGenerator, Settings
+from sameval.core.batch import Stopwatch
+from sameval.core.geometry import Frame, resized_size
 from sameval.core.rle import Rle
-from sameval.inference.model import ON_CPU, ON_CUDA, resized_size
+from sameval.inference.model import Embedding, Model, Proposals, passes_iou
+from sameval.inference.providers import CPU, CUDA
 from sameval.methods.automatic import candidates
 from sameval.methods.automatic.cleanup import remove_small_regions
 from sameval.methods.automatic.crops import crop_boxes, cut_by_crop, point_grid
+from sameval.methods.automatic.generator import generate
 from sameval.methods.automatic.nms import lazy_nms, nms
+from sameval.methods.method import Sample
 
 SIDE = 3
 
@@ -37,30 +40,32 @@ def blobs(seed, size):
     return np.float32(logits), np.float32(random.uniform(0.8, 1, count).round(2) + 0.001)
 
 
-def planted(model, logits, ious, size, batching):
-    """The model, with a decoder that answers from a table."""
-    grid = point_grid(round((len(ious) / 3) ** 0.5)) * resized_size(*size)[::-1]
+class Planted(Model):
+    """A model whose decoder answers from a table of logits and predicted IoUs."""
 
-    def decode(values, keep):
-        rows = np.linalg.norm(values["points"][:, None] - grid, axis=2).argmin(axis=1)
-        return {"iou": ious.reshape(-1, 3)[rows], "rows": rows}
+    def __init__(self, model, logits, ious, batching=CPU.batching):
+        super().__init__(model.exported, model.device)
+        self.logits, self.ious, self.batching = logits, ious, batching
 
-    def upscale(values, keep):
-        height, width = 4 * values["extent"]
-        chosen = logits.reshape(-1, 3, 256, 256)[values["rows"][values["chosen"]]]
-        return {"logits": chosen.reshape(-1, 256, 256)[:, :height, :width].copy()}
+    def embed(self, photo, on_host=()):
+        return Embedding(Frame(photo.shape[:2], self.family.stretches), {})
 
-    fake = copy.copy(model)
-    fake.batching, fake.encode = batching, lambda *_, **__: {"embedding": None}
-    fake.context = SimpleNamespace(run=lambda values, keep: dict(values), outputs=[])
-    fake.decoder, fake.upscaler = (
-        SimpleNamespace(run=decode, outputs=[]),
-        SimpleNamespace(run=upscale),
-    )
-    return fake
+    def grid_tables(self, embedding, extent):
+        side = round((len(self.ious) / 3) ** 0.5)
+        return {"extent": extent, "grid": point_grid(side) * embedding.frame.seen[::-1]}
+
+    def propose(self, tables, points, least_iou):
+        rows = np.linalg.norm(points[:, None] - tables["grid"], axis=2).argmin(axis=1)
+        own = (3 * rows[:, None] + np.arange(3)).ravel()
+        places = np.flatnonzero(passes_iou(self.ious[own], least_iou))
+        height, width = 4 * np.array(tables["extent"])
+        if len(places):
+            yield Proposals(
+                places, self.ious[own][places], self.logits[own, :height, :width], places
+            )
 
 
-@settings(max_examples=20)
+@settings(max_examples=30)
 @given(
     seed=st.integers(0, 999),
     size=st.sampled_from([(1, 1), (16, 400), (90, 70), (257, 257), (480, 640), (1100, 420)]),
@@ -72,21 +77,48 @@ def planted(model, logits, ious, size, batching):
         stability_score_offset=st.sampled_from([1, 0, 2.5]),
         box_nms_thresh=st.sampled_from([0.7, 0.2, 1]),
     ),
-    batching=st.sampled_from([ON_CPU, ON_CUDA, replace(ON_CPU, measured=1, pixels=1)]),
+    batching=st.sampled_from(
+        [CPU.batching, CUDA.batching, replace(CPU.batching, measured=1, pixels=1)]
+    ),
     held=st.sampled_from([1024, 4]),
+    stretched=st.booleans(),
 )
-def test_the_fast_filter_is_the_plain_one(model, seed, size, chosen, batching, held):
-    logits, ious = blobs(seed, size)
-    generator = MaskGenerator(planted(model, logits, ious, size, batching), chosen)
+def test_the_fast_filter_is_the_plain_one(
+    model, model2, seed, size, chosen, batching, held, stretched
+):
+    logits, ious = blobs(seed, (9, 9) if stretched else size)
+    generator = MaskGenerator(
+        Planted(model2 if stretched else model, logits, ious, batching), chosen
+    )
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(candidates, "HELD_POINTS", held)
         found = generator.generate(np.zeros((*size, 3), np.uint8))
-    wanted = plain.filter_masks(logits, ious, size, chosen)
+    wanted = plain.filter_masks(logits, ious, size, chosen, stretched)
     assert len(found) == len(wanted)
     for mask, (pixels, iou, stability) in zip(found, wanted, strict=True):
         assert (mask.pixels() != pixels).sum() <= 2
         assert mask.predicted_iou == iou
         assert mask.stability_score == pytest.approx(stability, abs=1e-3, nan_ok=True)
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_a_sweep_gives_the_masks_of_each_setting_alone(model, seed):
+    photo, planted = np.zeros((90, 70, 3), np.uint8), Planted(model, *blobs(seed, (90, 70)))
+    sweep = Settings(SIDE).swept(
+        {
+            "pred_iou_thresh": [0.92, 0],
+            "stability_score_thresh": [0.95, 0.6],
+            "stability_score_offset": [0.3, 2.5],
+            "min_mask_region_area": [0, 30],
+        }
+    )
+
+    def records(masks):
+        return str([mask.to_dict("coco_rle") for mask in masks])
+
+    together = [records(masks) for masks in generate(Sample(planted, photo), sweep, Stopwatch())]
+    assert together == [records(MaskGenerator(planted, one).generate(photo)) for one in sweep]
+    assert len(set(together)) > 3
 
 
 @given(arrays(int, (30, 2, 2), elements=st.integers(0, 9), fill=st.nothing()), st.floats(0, 1))

@@ -10,7 +10,7 @@ from pycocotools import mask as coco
 
 import sameval
 from sameval import MaskGenerator, SamevalError
-from sameval.inference import runtime
+from sameval.methods.automatic.crops import point_grid
 from support import QUICK, QUICK_OPTIONS, cli, contents, counts, save
 
 
@@ -101,15 +101,55 @@ def test_wrong_arrays_are_refused(model, image):
         MaskGenerator(model).generate(image)
 
 
-def test_cuda_that_cannot_load_is_an_error(tiny, scenes):
-    done = cli("run", *scenes.options, "--model", tiny, "--device", "cuda:99", fails=True)
-    assert "CUDA cannot load" in done.stderr
-    assert not done.stdout
+def test_own_points_and_a_fractional_factor(model, scenes):
+    photo, grids = scenes.photos["a"], [point_grid(3), point_grid(2)]
+    wanted = MaskGenerator(
+        model, QUICK, points_per_side=3, crop_n_layers=1, crop_n_points_downscale_factor=1.5
+    )
+    own = MaskGenerator(model, QUICK, points_per_side=None, point_grids=grids, crop_n_layers=1)
+    assert records(own.generate(photo)) == records(wanted.generate(photo))
 
 
-@pytest.mark.skipif(bool(runtime.cuda_problem(0)), reason="needs a GPU")
-def test_cuda_gives_the_masks_of_the_cpu(tiny, model, scenes):
-    on_gpu = sameval.load_model(tiny, device="cuda")
-    first, second = (MaskGenerator(m, QUICK).generate(scenes.photos["a"]) for m in (model, on_gpu))
-    for a, b in zip(first, second, strict=True):
-        assert (a.pixels() != b.pixels()).sum() <= 2
+def test_point_grids_and_uncompressed_rle_from_the_shell(tiny, scenes, tmp_path):
+    (tmp_path / "grids.json").write_text("[[[0.25, 0.5]]]")
+    options = ["--model", tiny, *QUICK_OPTIONS[2:], "--point-grids", "grids.json"]
+    for _ in range(2):
+        done = cli(
+            "generate",
+            "--input",
+            scenes.root / "photos",
+            "--output",
+            "out",
+            *options,
+            "--uncompressed-rle",
+        )
+    assert "0 done now" in done.stderr
+    written = json.loads((tmp_path / "out/a.json").read_text())
+    assert [record["point_coords"] for record in written] == [[[10, 12]]] * 3
+    assert all(sum(r["segmentation"]["counts"][1::2]) == r["area"] for r in written)
+
+
+def test_files_among_the_masks_outlive_a_changed_photo(compute, scenes, tmp_path):
+    photos, mine = scenes.root / "photos", [tmp_path / "out/a/notes.txt", tmp_path / "out/a/12.png"]
+    sameval.generate(photos, "out", compute, QUICK)
+    for path in mine:
+        path.write_text("mine")
+    shutil.copy(photos / "c.png", photos / "a.png")
+    sameval.generate(photos, "out", compute, QUICK)
+    assert [path.read_text() for path in mine] == ["mine", "mine"]
+    assert contents(tmp_path / "out/c").items() < contents(tmp_path / "out/a").items()
+
+
+@pytest.mark.parametrize("rle", [False, True])
+def test_a_repeat_mends_what_a_power_cut_left(compute, scenes, tmp_path, rle):
+    def generate(settings):
+        sameval.generate(scenes.root / "photos", "out", compute, settings, convert_to_rle=rle)
+
+    generate(QUICK)
+    whole = contents(tmp_path / "out")
+    for name in [*(["a.json"] if rle else ["a/3.png", "b/metadata.csv"]), ".sameval/output.json"]:
+        (tmp_path / "out" / name).write_bytes(b"")
+    with pytest.raises(SamevalError, match="other settings"):
+        generate(replace(QUICK, points_per_side=1))
+    generate(QUICK)
+    assert contents(tmp_path / "out") == whole

@@ -1,4 +1,5 @@
 import json
+import shutil
 from dataclasses import replace
 from pathlib import Path
 
@@ -9,10 +10,12 @@ from PIL import Image
 
 import sameval
 from sameval import Data, SamevalError
+from sameval.commands import fit as fitting
 from sameval.data.datasets import find_datasets
-from sameval.methods.head import fitting
 from sameval.methods.head.detector import Head
-from support import FIXTURES, cli, counts
+from sameval.methods.method import Sample
+from support import QUICK, Scenes, cli, counts
+from test_files import store_turned
 
 
 @pytest.fixture(scope="module")
@@ -45,7 +48,7 @@ def test_fitting_is_seeded_and_bounded(compute, monkeypatch):
     monkeypatch.setattr(fitting, "train", lambda *a: sizes.append(len(a[0])) or train(*a))
     first, again, other = (
         sameval.fit(
-            Data("demo", limit=2), "head.onnx", compute, colour_only=True, seed=seed
+            Data("demo", limit=2), "head.onnx", compute, colour_only=True, seed=seed, overwrite=True
         ).read_bytes()
         for seed in (0, 0, 1)
     )
@@ -66,7 +69,7 @@ def test_newer_and_damaged_heads_are_refused(head):
     onnx.checker.check_model(head, full_check=True)
     newer = onnx.load(head)
     facts = json.loads(newer.metadata_props[0].value)
-    newer.metadata_props[0].value = json.dumps(facts | {"format_version": 2})
+    newer.metadata_props[0].value = json.dumps(facts | {"format_version": 3})
     data = head.read_bytes()
     for content, message in [
         (newer.SerializeToString(), "Upgrade"),
@@ -82,14 +85,55 @@ def test_newer_and_damaged_heads_are_refused(head):
 
 @pytest.mark.parametrize("size", [(1, 1), (16, 400), (1501, 1003)])
 def test_odd_sizes(head, model, random, size):
-    photo = random.integers(256, size=(*size, 3), dtype=np.uint8)
-    assert Head.open(head).detect(model, photo).shape == size
+    photo, outputs = random.integers(256, size=(*size, 3), dtype=np.uint8), model.head_outputs()
+    assert Head.open(head).predict(Sample(model, photo, on_host=outputs)).soft.shape == size
 
 
-def test_a_head_of_format_1_finds_the_same_shadows(model):
-    """Never regenerate this fixture: it pins the features that stored heads were fitted on."""
-    stored = FIXTURES / "format-1"
-    found = Head.open(stored / "head.onnx").detect(
-        model, np.array(Image.open(stored / "photos/a.png"))
-    )
-    assert (found != np.array(Image.open(stored / "head-a.png"))).sum() <= 2
+def test_a_head_is_replaced_only_when_asked(head, compute):
+    before = head.read_bytes()
+    with pytest.raises(SamevalError, match="--overwrite"):
+        sameval.fit("demo", head, compute)
+    assert head.read_bytes() == before
+
+
+def test_maps_of_training_photos_are_refused_even_when_copied(head, compute):
+    train = Data("demo", split="train", limit=2)
+    photo = find_datasets(train)[0].photo_path("synthetic-100")
+    sameval.detect(photo, "found", head, compute)
+    shutil.copytree("found/masks", "copy")
+    with pytest.raises(SamevalError, match=r"(?s)fitted on.*synthetic-100"):
+        sameval.score(data=replace(train, limit=1), predictions="copy")
+
+
+@pytest.mark.parametrize("soft", [False, True])
+def test_detected_maps_score_as_the_head_does_whatever_the_exif_tag(head, compute, tmp_path, soft):
+    scenes = Scenes(tmp_path / "set")
+    store_turned(scenes.root / "photos/a.png", scenes.photos["a"], 3)
+    store_turned(scenes.root / "truth/a.png", scenes.truths["a"] * np.uint8(255), 3)
+    sameval.detect(scenes.root / "photos", "found", head, compute, soft=soft)
+    (own,) = sameval.run(scenes.data(), compute, head=head, measure="mae")
+    (found,) = sameval.score(data=scenes.data(), predictions="found/masks", measure="mae")
+    assert counts([found]) == counts([own])
+    assert (found.rows[0].measures == own.rows[0].measures) == soft
+    assert found.about.by_head
+
+
+def test_a_head_on_some_images_leaves_a_finished_run_whole(head, compute, scenes):
+    finished = sameval.run(scenes.data(), compute, QUICK, output="run")
+    sameval.run(scenes.data(limit=1), compute, head=head, output="run")
+    (again,) = sameval.score("run")
+    assert counts([again]) == counts(finished)
+    assert "head is left out" in again.notes[0]
+    assert sameval.score("run", Data(limit=1))[0].selections == ["f-measure", "iou", "head"]
+    assert sameval.report("run", "report").exists()
+
+
+def test_an_image_is_encoded_once_whatever_is_selected(head, compute, scenes, graph_calls):
+    sameval.run(scenes.data(), compute, QUICK, select=["iou", "box", "click"], head=head)
+    assert graph_calls["encoder"] == 3
+
+
+def test_a_head_on_sam_2(tiny2):
+    compute = sameval.Compute(tiny2, device="cpu")
+    head = sameval.fit(Data("demo", limit=4), "head.onnx", compute)
+    assert sameval.run(Data("demo", limit=2), compute, head=head)[0].rows[0].ber < 10

@@ -8,7 +8,7 @@ from PIL import Image
 
 from sameval import MaskGenerator, SamevalError, Settings
 from support import QUICK, cli
-from test_filter import planted
+from test_filter import Planted
 
 
 def capped():
@@ -42,6 +42,9 @@ def test_a_huge_option_is_refused(option):
     [
         {"points_per_side": 0},
         {"points_per_side": 2.5},
+        {"points_per_side": None},
+        {"point_grids": [[(0.5, 2)]]},
+        {"point_grids": [[(0.5, 0.5)]], "crop_n_layers": 1},
         {"points_per_batch": 0},
         {"pred_iou_thresh": float("nan")},
         {"box_nms_thresh": 70},
@@ -59,7 +62,7 @@ def test_more_than_128_masks_of_4096_by_4096(model):
     logits = np.full((147, 256, 256), -9, np.float32)
     for index, mask in enumerate(logits):
         mask[index + 40 : index + 60, 200:220] = 9
-    fake = planted(model, logits, np.linspace(1, 0.5, 147, dtype="f"), (4096, 4096), model.batching)
+    fake = Planted(model, logits, np.linspace(1, 0.5, 147, dtype="f"))
     masks = MaskGenerator(fake, QUICK, points_per_side=7).generate(np.zeros((4096, 4096, 3), "B"))
     assert [m.rle.box for m in masks] == [
         (3200, 16 * i + 640, 3519, 16 * i + 959) for i in range(147)

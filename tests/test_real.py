@@ -1,6 +1,7 @@
 """Real weights, real data and Meta's own outputs. These skip without ../shared."""
 
 import functools
+import json
 import os
 import runpy
 
@@ -9,37 +10,67 @@ import onnx
 import onnxruntime
 import pytest
 from onnx import TensorProto, helper
-from PIL import Image
+from pycocotools import mask as coco
 
 import sameval
+from sameval.core.geometry import Frame
 from sameval.data.photos import read_photo
-from sameval.inference.model import ON_CPU, ON_CUDA, resized_size
-from support import cli, printed_counts
+from sameval.inference.providers import CPU, CUDA
+from sameval.inference.session import Session
+from support import cli, counts, printed_counts
 
-QUICK_CASES = ["grid8-wide", "grid8-tall", "grid8-large", "small-regions", "no-filters", "crops"]
-CASES = [f"vit_b-{name}" for name in [*QUICK_CASES, "default-sbu", "default-ucf"]]
-MODELS = ["vit_b"]
+TINY = "sam2.1_hiera_tiny"
+CASES = {"sam": "vit_b-*", "sam2": f"{TINY}-*"}
+MODELS = ["vit_b", TINY]
 if os.environ.get("SAMEVAL_ALL_CASES"):
-    CASES += ["vit_l-grid8", "vit_h-grid8"]
-    MODELS += ["vit_l", "vit_h"]
+    CASES = {"sam": "vit_*", "sam2": "sam2*"}
+    MODELS += ["vit_l", "vit_h", "sam2.1_hiera_large"]
 
-load = functools.lru_cache(1)(sameval.load_model)
+load = functools.lru_cache(1)(functools.partial(sameval.load_model, device="cpu"))
 
 
-def test_the_masks_are_metas(shared, case):
+@pytest.mark.parametrize("family", CASES)
+def test_the_masks_are_metas(shared, case, family):
     count_exact = runpy.run_path(str(shared / "tools/agreement"))["count_exact"]
     exact = total = 0
-    for name in CASES:
-        wanted = case(name)
+    for path in sorted(shared.glob(f"reference/cases/{CASES[family]}.json")):
+        wanted = case(path.stem)
         generator = sameval.MaskGenerator(load(wanted["model"]), **wanted["settings"])
-        generator.model.batching = ON_CUDA if name.endswith("tall") else ON_CPU
+        generator.model.batching = (CUDA if path.stem.endswith("tall") else CPU).batching
         made = [
             m.to_dict("coco_rle") for m in generator.generate(shared / "data" / wanted["image"])
         ]
         assert len(made) == len(wanted["masks"])
         exact, total = exact + count_exact(wanted["masks"], made), total + len(made)
     print(f"{exact} of {total} masks are exact")
-    assert exact >= 0.99 * total
+    assert exact >= 0.99 * total > 0
+
+
+@pytest.mark.parametrize("name", ["vit_b", TINY])
+def test_the_predictor_is_metas(shared, name):
+    reference = json.loads((shared / f"reference/prompts/{name}.json").read_text())
+    predictor, previous = sameval.Predictor(load(name)), None
+    predictor.set_image(shared / "data" / reference["image"])
+    for call in reference["calls"]:
+        given = {k: previous if v == "previous" else v for k, v in call["arguments"].items()}
+        masks, scores, logits = predictor.predict(**given)
+        previous = logits[[scores.argmax()]]
+        for mask, score, wanted in zip(masks, scores, call["masks"], strict=True):
+            assert (mask != coco.decode(wanted["segmentation"])).sum() <= max(
+                2, wanted["area"] / 1000
+            )
+            assert score == pytest.approx(wanted["predicted_iou"], abs=1e-3)
+
+
+def test_boxes_and_clicks_are_those_of_zhao_et_al(shared):
+    wanted = json.loads((shared / f"reference/prompts/{TINY}-ucf.json").read_text())["counts"]
+    data, compute = (
+        sameval.Data("ucf", shared / "data", limit=6),
+        sameval.Compute(TINY, device="cpu"),
+    )
+    (result,) = sameval.run(data, compute, select=["box", "click"], protocol="standard")
+    expected = [[wanted[name]["box"], wanted[name]["click"]] for name in result.image_names]
+    np.testing.assert_allclose(result.counts[:, 0], expected, atol=5)
 
 
 def peaks(path, inputs):
@@ -78,12 +109,11 @@ def peaks(path, inputs):
 @pytest.mark.parametrize("name", MODELS)
 def test_nothing_meant_for_fp16_overflows(shared, case, name):
     model, photo = load(name), read_photo(shared / "data" / case("vit_h-grid8")["image"])
-    values = {
-        "image": np.array(Image.fromarray(photo).resize(resized_size(*photo.shape[:2])[::-1]))
-    }
-    values |= model.encode(photo, ["embedding"]) | {"extent": np.array([43, 64])}
-    values |= model.context.run(values) | {"points": np.float32([[440, 399], [30, 30], [900, 99]])}
-    values |= model.decoder.run(values) | {"chosen": np.arange(3)}
+    values = {"image": Frame(photo.shape[:2], model.family.stretches).encoder_input(photo)}
+    values |= model.session("encoder").run(values) | {"extent": np.array([43, 64])}
+    values |= {"points": np.float32([[440, 399], [30, 30], [900, 99]]), "chosen": np.arange(3)}
+    for graph in ("context", "decoder"):
+        values |= Session(model.exported.path(graph, "cuda", "fp16"), model.device).run(values)
     for graph in ("encoder", "upscaler"):
         peak = peaks(model.exported.folder / f"{graph}.fp16.onnx", values)
         print(f"{name} {graph}: {peak:.0f}")
@@ -107,3 +137,33 @@ def test_the_official_layouts_are_found(shared):
     )
     assert [(r.rows[0].images, r.whole) for r in results] == [(638, True), (110, True), (1, False)]
     assert results[1].rows[0].ber == pytest.approx(19.6, abs=0.05)
+
+
+REFUSED = {
+    "maps-square": "--resize",
+    "maps-two-scales": "one scale",
+    "maps-false-colour": "false-colour",
+    "truth-inverted": "bright part",
+    "photos-pages": "pages",
+}
+
+
+def test_every_set_of_inputs_gives_its_right_result(shared):
+    def score(folder, **options):
+        listed = next(folder.glob("list.txt"), None)
+        data = sameval.Data(
+            images=folder / "photos", ground_truth=folder / "truth", list_file=listed
+        )
+        results = sameval.score(
+            data=data, predictions=folder / "maps", select="threshold", **options
+        )
+        return counts(results)
+
+    clean = [(1920, 1536, 1536, 4224), (3456, 0, 0, 5760)] * 2
+    for folder in (shared / "inputs").iterdir():
+        if folder.name in REFUSED:
+            with pytest.raises(sameval.SamevalError, match=REFUSED[folder.name]):
+                score(folder)
+        else:
+            assert score(folder) == clean, folder.name
+    assert score(shared / "inputs/maps-square", resize="stretch") == clean

@@ -1,4 +1,5 @@
 import csv
+import re
 import shutil
 import subprocess
 
@@ -10,9 +11,13 @@ from playwright.sync_api import sync_playwright
 
 import sameval
 from sameval import Data, SamevalError
+from sameval.core.batch import quiet
 from sameval.core.pictures import OUTCOMES, error_overlay
+from sameval.reporting import panels
 from sameval.scoring.literature import compare
-from support import Scenes, cli, counts
+from sameval.scoring.opening import Scoring, open_run
+from sameval.store.run import RunFolder
+from support import QUICK, Scenes, cli, counts
 
 NAMES = ["<b>", "a_b&c%", "=1+1", "[red]$x^{$|#~", "影 é`"]
 
@@ -63,7 +68,7 @@ def test_only_what_compares_is_ranked(made):
     misprint = next(row for row in table if row["Method"] == "SAM (max IoU)")
     assert (misprint["BER"], "28.82" in misprint["Notes"]) == ("30.51", True)
     assert all("Oracle" in row["Notes"] for row in table if row["Method"].startswith("<b>"))
-    partial = compare(sameval.score(made / "runs/2", Data(limit=109)), ["part"])
+    partial = compare(sameval.score(made / "runs/2", Data(limit=109)))
     assert [entry.rank for entry in partial if entry.ours] == [None, None]
 
 
@@ -74,6 +79,50 @@ def test_intervals_hold_their_figure_and_differences_are_paired(made):
     assert [paired[k] for k in ("A minus B", "95% low")] == [result["BER"], result["95% low"]]
     each = [float(row["BER, prediction"]) for row in rows(made, "per-image-ucf-a-b-c")]
     assert float(rows(made, "measures")[2]["Mean BER"]) == pytest.approx(np.mean(each))
+
+
+def test_the_summary_sets_oracles_apart_and_the_best_in_bold(made):
+    lines = (made / "report/tables/summary.md").read_text("utf-8").splitlines()
+    (oracles,) = (i for i, line in enumerate(lines) if "*Oracles" in line)
+    bold = [line for line in lines[:oracles] if "**" in line]
+    assert bold == ["| =1+1 | **0.00** | 0.00 | 0.00 |  |"]
+    assert ["**" in line for line in lines[oracles + 1 : oracles + 3]].count(True) >= 1
+    within = rows(made, "differences")[0]
+    assert (within["A"], within["B"]) == ("<b>, f-measure", "<b>, iou")
+
+
+def test_a_study_is_labelled_by_what_differs(scenes, tiny, tiny2, tmp_path):
+    data = scenes.data(dataset_name="Yard", target="puddle")
+    sameval.run(data, sameval.Compute([tiny, tiny2]), QUICK, select=["iou", "click"], clicks=3)
+    sweep = {"box_nms_thresh": [0.2, 0.6, 1], "points_per_side": [1, 2]}
+    sameval.run(data, sameval.Compute(tiny), QUICK, select="iou", sweep=sweep, output="sweep")
+    sameval.report("runs", "report", protocol="standard", measure="mae")
+    assert [row["Method"] for row in rows(tmp_path, "summary")].count(
+        "custom, tiny2.safetensors, click"
+    ) == 1
+    assert list(rows(tmp_path, "summary")[0])[1:4] == ["Yard BER", "Yard Puddle", "Yard Non-puddle"]
+    for row, result in zip(rows(tmp_path, "clicks"), sameval.score("runs"), strict=True):
+        assert float(row["3"]) == pytest.approx(result.rows[1].ber)
+    tables = "".join(path.read_text() for path in (tmp_path / "report/tables").glob("*.md"))
+    assert not re.search(r"(?i)published|shadow|[0-9a-f]{8}", tables)
+    assert "MAE" in tables
+
+    sameval.report("sweep", "report")
+    (table,) = (tmp_path / "report/tables").glob("sweep-*.csv")
+    bers = sorted(result.rows[0].ber for result in sameval.score("sweep"))
+    assert sorted(float(row["iou BER"]) for row in rows(tmp_path, table.stem)) == pytest.approx(
+        bers
+    )
+    assert (tmp_path / f"report/figures/{table.stem}.pdf").exists()
+
+
+def test_pdf_panels_keep_the_photos_resolution_and_name_no_file(tmp_path):
+    scenes = Scenes(tmp_path / "set", ["secret"], (700, 901))
+    sameval.score(data=scenes.data(), masks=scenes.root / "masks", output="run")
+    assert b"/Width 901" in sameval.show("run", "secret", "one.pdf").read_bytes()
+    evaluation = open_run(RunFolder.open(tmp_path / "run"), Data(), [], Scoring.of(), quiet)
+    figure = panels.cases(evaluation, [("Best", evaluation.pairs[0])])
+    assert not any("secret" in axes.get_title() for axes in figure.axes)
 
 
 def test_names_stay_text(made):
@@ -93,6 +142,8 @@ def test_the_latex_compiles(made):
     command = ["pdflatex", "-halt-on-error", "-interaction=nonstopmode", "all.tex"]
     done = subprocess.run(command, cwd=made / "report/tables", capture_output=True)
     assert done.returncode == 0, done.stdout[-999:]
+    assert b"Overfull" not in done.stdout.partition(b"per-image")[0]
+    assert subprocess.run(["bibtex", "all"], cwd=made / "report/tables").returncode == 0
 
 
 @pytest.mark.skipif(not shutil.which("chromium"), reason="needs chromium")
@@ -119,9 +170,12 @@ def test_the_page_stands_alone_and_sorts(made, tmp_path):
 
 def test_named_images_replace_the_last_report_but_no_other_files(made, tmp_path):
     run, few = made / "runs/1", Data(limit=3)
-    sameval.report(run, "report", few)
+    sameval.report(run, "report", few, save_masks=True)
+    (tmp_path / "report/figures/mine.txt").write_text("mine")
     sameval.report(run, "report", few, images="10.png", select="union")
     assert {path.stem[:8] for path in (tmp_path / "report/figures").glob("figure*")} == {"figure-3"}
+    assert (tmp_path / "report/figures/mine.txt").exists()
+    assert not (tmp_path / "report/masks").exists()
     with pytest.raises(SamevalError, match="nope"):
         sameval.report(run, "report", few, images="nope")
     with pytest.raises(SamevalError, match="other files"):

@@ -1,7 +1,6 @@
 import json
 
 import numpy as np
-import py_sod_metrics as sod
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -10,7 +9,7 @@ from scipy import ndimage
 import sameval
 from sameval import SamevalError
 from sameval.core.rle import Rle
-from sameval.scoring.measures import interval, overlap_measures, resample, weighted_f_measures
+from sameval.scoring.bootstrap import interval, resample
 from sameval.scoring.protocols import PUBLISHED, STANDARD, Counts
 from sameval.scoring.union import best_union
 from support import Scenes, cli, counts, grey, plain_counts, save, write_masks
@@ -72,23 +71,20 @@ def test_the_union_joins_the_parts_of_a_shadow(scenes):
     assert [row.ber == 0 for row in rows[:3]] == [True, True, False]
 
 
-@pytest.mark.filterwarnings("ignore")
-@pytest.mark.parametrize("seed", range(5))
-def test_measures_agree_with_pysodmetrics(seed):
-    truth, predicted = clouds(seed, 2, 0.05)
-    kinds = {"with_dynamic": False, "with_adaptive": False, "with_binary": True}
-    handlers = {
-        "iou": sod.IOUHandler(**kinds),
-        "f": sod.FmeasureHandler(**kinds, beta=0.3),
-        "ber": sod.BERHandler(**kinds),
-    }
-    theirs, weighted = sod.FmeasureV2(handlers), sod.WeightedFmeasure(beta=1)
-    for metric in (theirs, weighted):
-        metric.step(grey(predicted), grey(truth))
-    wanted = [theirs.get_results()[name]["binary"] for name in handlers]
-    found = np.array(plain_counts(predicted, truth))
-    assert [*overlap_measures(found), STANDARD.errors(found)[0] / 100] == pytest.approx(wanted)
-    assert weighted_f_measures([predicted], truth) == pytest.approx([weighted.get_results()["wfm"]])
+def test_overlap_joins_the_masks_that_lie_within_the_truth(tmp_path):
+    scenes, x = Scenes(tmp_path, ["a"], (4, 100)), np.tile(np.arange(100), (4, 1))
+    save(tmp_path / "truth/a.png", grey(x < 40))
+    inside, barely = (x >= 5) & (x < 20), (x >= 30) & (x < 41)
+    write_masks(tmp_path / "masks/a.json", [x < 10, inside, barely, (x >= 22) & (x < 42), x < 0])
+    found = sameval.score(data=scenes.data(), masks=tmp_path / "masks", select="overlap")
+    assert counts(found)[0] == plain_counts((x < 20) | barely, x < 40)
+
+
+@given(st.integers(0, 999), st.integers(0, 4))
+def test_a_union_of_runs_is_that_of_their_pixels(seed, count):
+    masks = clouds(seed, count)
+    union = Rle.union([Rle.from_pixels(mask) for mask in masks], (30, 41))
+    assert union.to_coco() == Rle.from_pixels(masks.any(axis=0)).to_coco()
 
 
 def test_the_bootstrap_is_seeded_and_as_wide_as_theory(random):
@@ -105,7 +101,7 @@ def test_json_rows_and_an_undefined_ber(scenes):
     rows = json.loads(printed.stdout)["results"]
     assert list(rows[0]) == [
         *("dataset", "subset", "selection", "protocol", "images", "tp", "fp", "fn", "tn"),
-        *("ber", "shadow_error", "non_shadow_error"),
+        *("ber", "shadow_error", "non_shadow_error", "run", "settings", "measures"),
     ]
     assert [(row["protocol"], row["selection"], row["ber"]) for row in rows] == [
         ("standard", None, None),

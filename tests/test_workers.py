@@ -5,11 +5,13 @@ import sys
 from dataclasses import replace
 from pathlib import Path
 
+import distributed
 import psutil
 import pytest
 
 import sameval
-from sameval.inference import model as models
+from sameval.inference.providers import CPU, CUDA, PROVIDERS
+from sameval.work import cluster as on_cluster
 from support import (
     QUICK,
     QUICK_OPTIONS,
@@ -59,8 +61,18 @@ def test_generate_with_workers(scenes, compute):
     assert contents(Path("1")) == contents(Path("2"))
 
 
+def test_prompts_with_workers(scenes, compute):
+    first, second = (
+        sameval.run(
+            scenes.data(), replace(compute, workers=n), select=["box", "click"], output=str(n)
+        )
+        for n in (1, 2)
+    )
+    assert counts(first) == counts(second)
+
+
 def test_the_gpus_batches_and_overlap_give_the_same_counts(many, compute, alone, monkeypatch):
-    monkeypatch.setattr(models, "ON_CPU", models.ON_CUDA)
+    monkeypatch.setitem(PROVIDERS, "cpu", replace(CPU, batching=CUDA.batching))
     assert counts(sameval.run(many.data(), compute, QUICK, output="run")) == alone
 
 
@@ -83,7 +95,7 @@ def cluster(tmp_path):
         wait_for(lambda: file.exists() and file.read_text().endswith("}"))
         address = json.loads(file.read_text())["address"]
         options = ["worker", address, "--nthreads", "1", "--no-nanny"]
-        yield address, [dask(name, *options) for name in ("one", "two")]
+        yield address, [dask(name, *options) for name in ("one", "two")], processes[0]
     finally:
         for process in processes:
             process.kill()
@@ -91,7 +103,7 @@ def cluster(tmp_path):
 
 
 def test_a_cluster_survives_the_loss_of_a_worker(cluster, many, tiny, alone, tmp_path):
-    address, workers = cluster
+    address, workers, _ = cluster
     options = ["--model", tiny, *QUICK_OPTIONS, "--output", "run", "--json", "--scheduler", address]
     process = start("run", *many.options, *options)
     wait_for(lambda: stored() and len(list(tmp_path.glob("*/cache/models/*/manifest.json"))) == 2)
@@ -101,3 +113,44 @@ def test_a_cluster_survives_the_loss_of_a_worker(cluster, many, tiny, alone, tmp
     assert process.returncode == 0, said
     assert printed_counts(printed) == alone
     assert said.count("Sending the model") == 2
+    (place,) = json.loads(Path("run/run.json").read_text())["environments"]
+    assert (place["device"], place["threads"]) == ("cpu", "1")
+
+
+def test_a_dead_scheduler_is_named_without_a_traceback(cluster, many, tiny):
+    address, _, scheduler = cluster
+    options = ["--model", tiny, *QUICK_OPTIONS, "--output", "run", "--scheduler", address]
+    process = start("run", *many.options, *options)
+    wait_for(stored)
+    scheduler.kill()
+    _, said = process.communicate(timeout=120)
+    assert process.returncode == 1
+    assert "--scheduler is gone" in said
+    assert "Traceback" not in said
+
+
+def test_a_cluster_over_tls_keeps_two_images_in_flight_as_on_a_gpu(
+    many, compute, alone, monkeypatch
+):
+    security = distributed.Security.temporary()
+    Path("ca").write_text(security.tls_ca_file)
+    Path("key").write_text(security.tls_client_key)
+    monkeypatch.setitem(PROVIDERS, "cpu", replace(CPU, batching=CUDA.batching))
+    running, peaks = [], []
+
+    def watched(*arguments, work=on_cluster.work):
+        running.append(None)
+        peaks.append(len(running))
+        try:
+            return work(*arguments)
+        finally:
+            running.pop()
+
+    monkeypatch.setattr(on_cluster, "work", watched)
+    place = {"host": "127.0.0.1", "protocol": "tls", "dashboard_address": "127.0.0.1:0"}
+    size = {"n_workers": 1, "threads_per_worker": 1, "processes": False}
+    with distributed.LocalCluster(**place, **size, security=security) as local:
+        tls = {"tls_ca_file": "ca", "tls_cert": "ca", "tls_key": "key"}
+        remote = replace(compute, scheduler=local.scheduler_address, **tls)
+        assert counts(sameval.run(many.data(), remote, QUICK, output="run")) == alone
+    assert max(peaks) == 2

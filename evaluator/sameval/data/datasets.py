@@ -49,11 +49,13 @@ class Dataset:
         official = self.name in DATASETS and self.split == "test" and self.target in (None, SHADOW)
         return DATASETS[self.name].test_size if official else None
 
-    def files(self, name: str) -> tuple[Path, Path]:
-        """An image's photo and its ground truth."""
+    def photo_path(self, name: str) -> Path:
         subset, _, stem = name.rpartition("/")
-        part = self.parts[subset]
-        return part.photos.find(stem, "photo"), part.truth.find(stem, "mask")
+        return self.parts[subset].photos.find(stem, "photo")
+
+    def truth_path(self, name: str) -> Path:
+        subset, _, stem = name.rpartition("/")
+        return self.parts[subset].truth.find(stem, "mask")
 
     def all_names(self) -> list[str]:
         return sorted(

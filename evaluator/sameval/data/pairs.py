@@ -60,9 +60,8 @@ def check_pairs(dataset: Dataset, decode: bool, progress: Progress = quiet) -> S
     """Pair the chosen images with their masks, or refuse, naming every file at fault."""
 
     def inspect(name: str) -> Pair:
-        photo_path, truth_path = dataset.files(name)
-        photo = _inspect_photo(name, photo_path, decode)
-        truth = inspect_map(truth_path, is_truth=True)
+        photo = _inspect_photo(name, dataset.photo_path(name), decode)
+        truth = inspect_map(dataset.truth_path(name), is_truth=True)
         return Pair(photo, aligned_truth(truth, photo.size, photo.orientation))
 
     pairs = list(for_each(inspect, dataset.names, f"Checking {dataset.title}", progress))
@@ -83,8 +82,8 @@ def _refuse_inverted(dataset: Dataset) -> None:
 
     def marks_the_bright_part(name: str) -> bool | None:
         try:
-            photo_path, truth_path = dataset.files(name)
-            light, marks = read_photo(photo_path)[..., 1], decode_map(truth_path).values
+            light = read_photo(dataset.photo_path(name))[..., 1]
+            marks = decode_map(dataset.truth_path(name)).values
         except SamevalError:  # It is refused when it is needed.
             return None
         step = max(1, min(light.shape) // 128)

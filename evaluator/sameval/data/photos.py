@@ -20,7 +20,7 @@ MAX_SIDE = 65_535
 _LIMITS = f"the limit is {MAX_PIXELS // 10**6} megapixels, and {MAX_SIDE} to a side"
 _BANDS, _EXTRA_BANDS, _NOT_ALPHA = 277, 338, 0
 """Two tags of TIFF, and a value of the second."""
-_NOTE = "sameval"
+_NOTE, _DEEP = "sameval", "has 16 bits"
 
 warnings.filterwarnings("ignore", category=Image.DecompressionBombWarning)  # MAX_PIXELS rules.
 
@@ -36,6 +36,10 @@ def open_image(path: Path, data: bytes | None = None) -> Iterator[Image.Image]:
     try:
         with Image.open(path if data is None else io.BytesIO(data)) as image:
             check_size(image.height, image.width, path)
+            # Pillow forgets this once it has decoded the pixels.
+            image.info[_DEEP] = image.format != "BMP" and any(
+                ";16" in str(t.args) for t in image.tile
+            )
             _check_is_one_picture(image, path)
             yield image
     except Image.DecompressionBombError:
@@ -86,10 +90,7 @@ def deep_pixels(image: Image.Image, path: Path, data: bytes | None = None) -> np
     if image.mode.startswith(("I", "F")):
         ImageOps.exif_transpose(image, in_place=True)
         return np.asarray(image, np.float32 if image.mode == "F" else np.int32)
-    if (
-        not any(";16" in str(tile.args) for tile in getattr(image, "tile", []))
-        or image.format == "BMP"
-    ):
+    if not image.info.get(_DEEP):
         return None
     # Pillow keeps only the high byte of 16-bit colour. OpenCV turns a TIFF whatever it is told.
     flags = cv2.IMREAD_ANYDEPTH | cv2.IMREAD_COLOR | cv2.IMREAD_IGNORE_ORIENTATION

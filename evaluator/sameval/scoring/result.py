@@ -105,8 +105,10 @@ class Result:
                     errors = PROTOCOLS[protocol].errors(total).tolist()
                     ber, shadow, other = (None if np.isnan(error) else error for error in errors)
                     names = about.dataset, subset, selection, protocol
-                    figures = len(counts), tp, fp, fn, tn, ber, shadow, other
-                    rows.append(Row(*names, *figures, about.run, about.settings, measures))
+                    figures = tp, fp, fn, tn, ber, shadow, other
+                    rows.append(
+                        Row(*names, len(counts), *figures, about.run, about.settings, measures)
+                    )
         return rows
 
     def __repr__(self) -> str:

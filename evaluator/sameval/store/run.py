@@ -105,12 +105,12 @@ class RunFolder:
         truth, known = dict(record.truth), set(dataset.all_names())
         if truth.keys() < set(record.images) and self._is_in_place():  # It is of format 1.
             before = self.dataset(Data())
-            truth |= {name: sha256(before.files(name)[1]) for name in before.names}
+            truth |= {name: sha256(before.truth_path(name)) for name in before.names}
 
         def difference(name: str) -> str | None:
             if name not in known:
                 return f"{name} is missing here"
-            photo, mask = dataset.files(name)
+            photo, mask = dataset.photo_path(name), dataset.truth_path(name)
             if name in truth and sha256(mask) != truth[name]:
                 return f"{mask} is other ground truth"
             stored = {self.store(kind).photo_hash(name) for kind in record.stores}
