@@ -3,6 +3,7 @@
 usage: overhead.py PHOTOS      It uses the tests' tiny model, so that the overhead stands out.
 """
 
+import os
 import sys
 import tempfile
 import time
@@ -10,9 +11,9 @@ from pathlib import Path
 
 from distributed import LocalCluster
 from safetensors.numpy import save_file
-from sameval.inference.runtime import available_threads
 
 import sameval
+from sameval.core.machine import available_threads
 
 sys.path.append(str(Path(__file__).parents[1] / "tests"))
 from support import QUICK, tiny_weights
@@ -31,6 +32,7 @@ def seconds_an_image(photos, output, compute):
 
 
 def main(photos):
+    os.environ["SAMEVAL_CACHE_GB"] = "0"
     with tempfile.TemporaryDirectory() as name:
         scratch = Path(name)
         save_file(tiny_weights(), scratch / "tiny")

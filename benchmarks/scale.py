@@ -40,7 +40,11 @@ def main():
             measure("score", "score run")
             # As if `run` had stored them, so that it does all its work but the model's.
             record = json.loads((folder / "run/run.json").read_text())
-            record["identity"]["kind"] = "sameval"
+            record["identity"]["kind"], record["sources"] = "sameval", {}
+            for file in (folder / "run/masks").iterdir():
+                stored = json.loads(file.read_text())
+                del stored["source_sha256"]
+                file.write_text(json.dumps(stored))
             (folder / "run/run.json").write_text(json.dumps(record))
             measure("run, all stored", f"run {DATA} --model vit_b --output run")
 

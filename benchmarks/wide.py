@@ -1,8 +1,9 @@
 """Time each command, and the Python API, from 257x257 to 24 megapixels. Linux only.
 
-usage: wide.py PHOTO [WORD...]      Only the cases whose name holds one of the words are run.
+usage: wide.py PHOTO TRUTH [WORD...]   Only the cases whose name holds one of the words are run.
 """
 
+import itertools
 import os
 import subprocess
 import sys
@@ -10,28 +11,44 @@ import tempfile
 import time
 from pathlib import Path
 
-from PIL import Image
+from PIL import Image, ImageFilter
 
 SIZES = {"small": (257, 257), "vga": (640, 480), "large": (6000, 4000)}
-GENERATE = "generate --model vit_b --output {output} --input"
+TINY = "--model sam2.1_hiera_tiny"
+GENERATE = f"generate {TINY} --output {{output}} --input"
 RLE = "--convert-to-rle"
 NO_FILTERS = "--pred-iou-thresh 0 --stability-score-thresh 0 --box-nms-thresh 1"
-CROPS = "--crop-n-layers 1 --crop-n-points-downscale-factor 2"
-API = "import sameval as s; s.MaskGenerator(s.load_model('vit_b')).generate('vga.jpg')"
-CASES = {
-    "help": "--help",
-    "export": "export vit_b --output model",
-    "export again": "export vit_b --output model",
-    "257x257, RLE": f"{GENERATE} small.jpg {RLE}",
-    "640x480, RLE": f"{GENERATE} vga.jpg {RLE}",
-    "640x480, PNG": f"{GENERATE} vga.jpg",
-    "640x480, Python API": None,
-    "640x480, filters off": f"{GENERATE} vga.jpg {RLE} {NO_FILTERS}",
-    "640x480, crops": f"{GENERATE} vga.jpg {RLE} {CROPS}",
-    "24 MP, RLE": f"{GENERATE} large.jpg {RLE}",
-    "24 MP, PNG": f"{GENERATE} large.jpg",
-    "24 MP, clean-up": f"{GENERATE} large.jpg {RLE} --min-mask-region-area 100",
-}
+SWEEP = "--sweep pred_iou_thresh=0.6,0.7,0.8 --sweep stability_score_thresh=0.85,0.9,0.95"
+LOOSEST = "--pred-iou-thresh 0.6 --stability-score-thresh 0.85"
+PROMPTS = "--select box --select click"
+MEASURES = ["mae", "s-measure", "e-measure", "max-f", "weighted-f", "iou", "mean-ber"]
+MODEL = "import sameval as s; m = s.load_model('sam2.1_hiera_tiny')"
+
+
+def cases():
+    """Arguments of the command line, or Python code."""
+    yield "help", "--help"
+    yield "export", "export sam2.1_hiera_tiny --output model"
+    for size, (width, height) in SIZES.items():
+        photo, data = f"{size}/photos/a.jpg", f"--images {size}/photos --ground-truth {size}/truth"
+        x, y = width // 2, height // 2
+        measures = " ".join(f"--measure {name}" for name in MEASURES)
+        for name, case in {
+            "generate": f"{GENERATE} {photo} {RLE}",
+            "segment": f"segment {photo} {TINY} --point {x},{y} --output {{output}}.png",
+            "Predictor": f"{MODEL}; p = s.Predictor(m); p.set_image('{photo}'); "
+            f"p.predict([[{x}, {y}]], [1])",
+            "boxes and clicks": f"run {data} {TINY} {PROMPTS} --output {size}/run",
+            "all measures": f"score {data} --predictions {size}/maps {measures}",
+            "report": f"report {size}/run --output {{output}}",
+        }.items():
+            yield f"{name}, {width}x{height}", case
+    run = f"run --images vga/photos --ground-truth vga/truth {TINY} --output {{output}}"
+    yield "sweep of nine", f"{run} {SWEEP}"
+    yield "sweep's loosest alone", f"{run} {LOOSEST}"
+    yield "MaskGenerator, 640x480", f"{MODEL}; s.MaskGenerator(m).generate('vga/photos/a.jpg')"
+    yield "generate with no filters, 640x480", f"{GENERATE} vga/photos {RLE} {NO_FILTERS}"
+    yield "generate to PNG, 6000x4000", f"{GENERATE} large/photos"
 
 
 def timed(arguments, folder):
@@ -46,15 +63,20 @@ def timed(arguments, folder):
     return time.perf_counter() - start, usage.ru_maxrss * 1024 / 1e9
 
 
-def main(photo, *words):
+def main(photo, truth, *words):
+    os.environ["SAMEVAL_CACHE_GB"] = "0"
     with tempfile.TemporaryDirectory() as folder:
-        for name, size in SIZES.items():
-            Image.open(photo).resize(size).save(Path(folder, f"{name}.jpg"), quality=92)
+        mask = Image.open(truth).convert("L")
+        parts = {"photos/a.jpg": Image.open(photo), "truth/a.png": mask}
+        parts["maps/a.png"] = mask.rotate(3).filter(ImageFilter.GaussianBlur(4)).resize((400, 400))
+        for (name, size), (part, image) in itertools.product(SIZES.items(), parts.items()):
+            (path := Path(folder, name, part)).parent.mkdir(parents=True)
+            image.resize(size, Image.NEAREST if image is mask else Image.BICUBIC).save(path)
         print("| Case | Seconds, with loading | Peak GB |\n|---|---|---|")
-        for index, (name, command) in enumerate(CASES.items()):
+        for index, (name, case) in enumerate(cases()):
             if not words or any(word in name for word in words):
-                cli = ["-m", "sameval", *(command or "").format(output=index).split()]
-                seconds, gigabytes = timed(cli if command else ["-c", API], folder)
+                command = ["-m", "sameval", *case.format(output=index).split()]
+                seconds, gigabytes = timed(["-c", case] if "import" in case else command, folder)
                 print(f"| {name} | {seconds:.2f} | {gigabytes:.2f} |", flush=True)
 
 

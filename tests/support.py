@@ -42,14 +42,14 @@ def tiny_weights(seed=0, architecture=TINY_VIT):
 
 
 def periodic_weights():
-    """Weights that repeat, so that the files made from them are small enough to keep as fixtures."""
+    """Weights that repeat, so that files made from them are small enough to keep as fixtures."""
     cycle, weights = np.random.RandomState(4).normal(size=61).round(1), {}
     for name, shape in TINY_VIT.shapes().items():
         value = np.resize(np.roll(cycle, len(name)), shape) / np.sqrt(np.prod(shape[1:]))
         weights[name] = (1 + value / 8 if len(shape) == 1 and "weight" in name else value).astype(
             "f"
         )
-        if "upscaling" in name and len(shape) > 1:  # Or every mask is full or empty.
+        if "upscaling" in name and len(shape) > 1:
             weights[name] += np.random.RandomState(0).choice([-1, 1], shape)
     weights["prompt_encoder.pe_layer.positional_encoding_gaussian_matrix"][1] = 0
     return weights

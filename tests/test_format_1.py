@@ -57,7 +57,11 @@ def test_a_model_gives_the_same_counts_and_its_run_goes_on(old, graph_calls):
     assert graph_calls["encoder"] == 1
     assert counts(sameval.score(folder)) == wanted
     sameval.run(DATA, compute, QUICK, output="again")
-    assert counts(sameval.score("again")) == wanted
+    then, now = (
+        json.loads((f / "masks/a.json").read_text())["masks"] for f in (folder, Path("again"))
+    )
+    for key in ("predicted_iou", "stability_score", "area"):
+        assert sorted(m[key] for m in now) == pytest.approx(sorted(m[key] for m in then), abs=1e-5)
     (fresh,) = sameval.run("demo", compute, QUICK) and Path("runs").glob("demo-*")
     assert fresh.name.partition("-")[2] == folder.name.split("-", 2)[2]  # Found again by its name.
 

@@ -30,7 +30,7 @@ def printable(text: str) -> str:
 def near_match(name: str, known: Iterable[str]) -> str:
     """A sentence to append to a message, if `name` looks like a slip for one of those `known`."""
     spellings = {other.lower(): other for other in known}
-    close = difflib.get_close_matches(name.lower(), spellings, 1, cutoff=0.7)
+    close = difflib.get_close_matches(name.lower(), spellings, 1, cutoff=0.65)
     return f" Did you mean {spellings[close[0]]}?" if close else ""
 
 

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Annotated, Any
 
 import typer
-from typer.core import TyperCommand
+from typer.core import TyperCommand, TyperGroup
 
 import sameval
 from sameval.core.options import Compute, Data, PathName
@@ -30,7 +30,25 @@ _CLI_TYPES: dict[Any, Any] = {
     Settings.__annotations__["point_grids"]: str | None,
 }
 
+
+def _in_plain_words(parameters: list[Any]) -> list[Any]:
+    """Typer's own help shows Python's types, such as <bool>, and puts arguments in braces."""
+    for parameter in parameters:
+        is_argument = parameter.param_type_name == "argument"
+        if is_argument:
+            parameter.get_usage_pieces = lambda _, name=parameter.metavar: [name]
+        if is_argument or parameter.is_flag:
+            parameter.display_type_rich = lambda **_: None
+    return parameters
+
+
+class _Group(TyperGroup):
+    def get_params(self, context: Any) -> list[Any]:
+        return _in_plain_words(super().get_params(context))
+
+
 app = typer.Typer(
+    cls=_Group,
     no_args_is_help=True,
     pretty_exceptions_enable=False,
     rich_markup_mode="rich",
@@ -41,13 +59,13 @@ app = typer.Typer(
 class HelpfulCommand(TyperCommand):
     """Fills in lists of choices only when help is asked for, because they are slow to import."""
 
+    def get_params(self, context: Any) -> list[Any]:
+        return _in_plain_words(super().get_params(context))
+
     def format_help(self, *arguments: Any) -> None:
         for parameter in self.params:
             if "{" in (text := getattr(parameter, "help", None) or ""):
                 parameter.help = text.format_map(_choices())  # type: ignore[attr-defined]
-            if getattr(parameter, "is_flag", False) or parameter.param_type_name == "argument":
-                # Typer would print a Python type, such as <bool>, where the value's name goes.
-                parameter.display_type_rich = lambda **_: None  # type: ignore[attr-defined]
         super().format_help(*arguments)
 
 
