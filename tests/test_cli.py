@@ -3,6 +3,7 @@ import re
 import subprocess
 import sys
 from importlib import resources
+from pathlib import Path
 
 import pytest
 from typer.testing import CliRunner
@@ -152,3 +153,12 @@ def test_many_faults_of_a_kind_are_summarised_and_names_cannot_move_the_cursor(t
 def test_maps_given_as_masks_are_sent_to_the_right_option(scenes):
     done = cli("score", *scenes.options, "--masks", scenes.root / "guesses", fails=True)
     assert "--predictions" in done.stderr
+
+
+def test_each_folder_imports_only_those_above_it():
+    order = ["core", "data", "inference", "methods", "store", "work", "scoring", "reporting"]
+    order += ["commands", "cli"]
+    for place, folder in enumerate(order):
+        for path in Path(sameval.__file__).with_name(folder).rglob("*.py"):
+            used = set(re.findall(r"from sameval\.(\w+)", path.read_text()))
+            assert used <= set(order[: place + 1]), path
