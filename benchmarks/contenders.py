@@ -4,7 +4,7 @@ usage: contenders.py TASK      TASK is a JSON file from compare.py. The result r
 """
 
 import json
-import resource
+import re
 import statistics
 import sys
 import time
@@ -202,7 +202,9 @@ def main(path):
     for photo in photos:
         times.append(seconds(lambda photo=photo: masks.append(generate(photo)), task.device))
     result = {"setting": setting, "seconds": times, "masks": [to_rles(found) for found in masks]}
-    result["gigabytes"] = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024 / 1e9
+    # Not from getrusage, which would count the parent's peak too.
+    peak = re.search(r"VmHWM:\s*(\d+)", Path("/proc/self/status").read_text())
+    result["gigabytes"] = int(peak[1]) * 1024 / 1e9
     if task.prompts and predictor:
         if task.contender == "meta":  # A compiled decoder would be compiled again for one point.
             sys.modules["torch"].compiler.set_stance("eager_on_recompile")

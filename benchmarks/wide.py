@@ -9,6 +9,7 @@ import subprocess
 import sys
 import tempfile
 import time
+from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 
 from PIL import Image, ImageFilter
@@ -63,15 +64,20 @@ def timed(arguments, folder):
     return time.perf_counter() - start, usage.ru_maxrss * 1024 / 1e9
 
 
+def prepare(photo, truth, folder):
+    mask = Image.open(truth).convert("L")
+    parts = {"photos/a.jpg": Image.open(photo), "truth/a.png": mask}
+    parts["maps/a.png"] = mask.rotate(3).filter(ImageFilter.GaussianBlur(4))
+    for (name, size), (part, image) in itertools.product(SIZES.items(), parts.items()):
+        (path := Path(folder, name, part)).parent.mkdir(parents=True)
+        image.resize(size, Image.NEAREST if image is mask else Image.BICUBIC).save(path)
+
+
 def main(photo, truth, *words):
     os.environ["SAMEVAL_CACHE_GB"] = "0"
     with tempfile.TemporaryDirectory() as folder:
-        mask = Image.open(truth).convert("L")
-        parts = {"photos/a.jpg": Image.open(photo), "truth/a.png": mask}
-        parts["maps/a.png"] = mask.rotate(3).filter(ImageFilter.GaussianBlur(4)).resize((400, 400))
-        for (name, size), (part, image) in itertools.product(SIZES.items(), parts.items()):
-            (path := Path(folder, name, part)).parent.mkdir(parents=True)
-            image.resize(size, Image.NEAREST if image is mask else Image.BICUBIC).save(path)
+        with ProcessPoolExecutor(1) as other:  # This process's peak would count as its children's.
+            other.submit(prepare, photo, truth, folder).result()
         print("| Case | Seconds, with loading | Peak GB |\n|---|---|---|")
         for index, (name, case) in enumerate(cases()):
             if not words or any(word in name for word in words):

@@ -68,9 +68,8 @@ def test_a_model_gives_the_same_counts_and_its_run_goes_on(old, graph_calls):
 
 def test_prompts_need_a_new_export_which_takes_the_old_ones_place(old):
     predictor = sameval.Predictor(sameval.load_model(old / "model", device="cpu"))
-    predictor.set_image(STORED / "photos/a.png")
     with pytest.raises(SamevalError, match="sameval export"):
-        predictor.predict(box=[1, 1, 9, 9])
+        predictor.set_image(STORED / "photos/a.png")
     save_file(periodic_weights(), "periodic.safetensors")
     assert sameval.export(
         checkpoint="periodic.safetensors", output=old / "model"

@@ -16,7 +16,7 @@ from sameval.data.pairs import Pair, check_pairs
 from sameval.scoring.evaluation import Evaluation
 from sameval.scoring.opening import Scoring, about, open_run
 from sameval.scoring.result import Result
-from sameval.scoring.selections import PREDICTION, choose_selections
+from sameval.scoring.selections import PREDICTION, Selection, choose_selections
 from sameval.store.foreign import AmgMasks, Maps
 from sameval.store.results import Store
 from sameval.store.run import Addition, RunFolder
@@ -53,24 +53,16 @@ def score(
     check_cut_off(cut_off)
     if resize is not None:
         check_choice("--resize", resize, RESIZES)
-    for is_wrong, message in [
-        (
-            sum(map(bool, (folders, masks, predictions))) > 1,
-            "Give only one of RUN, --masks and --predictions.",
-        ),
-        (
-            not (folders or given or asked),
-            "Give a RUN, or --masks or --predictions with a dataset.",
-        ),
-        ((output or name) and not given, "--output and --name go with --masks or --predictions."),
-        (
-            (resize or cut_off != CUT_OFF) and not predictions,
-            "--resize and --cut-off go with --predictions.",
-        ),
-        (output and head, "--output keeps no head's results: use `sameval run --head` for that."),
-    ]:
-        if is_wrong:
-            raise SamevalError(message)
+    if sum(map(bool, (folders, masks, predictions))) > 1:
+        raise SamevalError("Give only one of RUN, --masks and --predictions.")
+    if not (folders or given or asked):
+        raise SamevalError("Give a RUN, or --masks or --predictions with a dataset.")
+    if (output or name) and not given:
+        raise SamevalError("--output and --name go with --masks or --predictions.")
+    if (resize or cut_off != CUT_OFF) and not predictions:
+        raise SamevalError("--resize and --cut-off go with --predictions.")
+    if output and head:
+        raise SamevalError("--output keeps no head's results: use `sameval run --head` for that.")
 
     pairs_of: dict[object, Sequence[Pair]] = {}
     evaluations = [open_run(f, data, asked, scoring, progress, pairs_of) for f in folders]
@@ -79,19 +71,12 @@ def score(
         raise SamevalError("--masks and --predictions go with one --dataset.")
     source: AmgMasks | Maps | None = None
     for dataset in datasets:
-        pairs, selections = check_pairs(dataset, False, progress), asked or choose_selections(())
+        pairs = check_pairs(dataset, False, progress)
         if masks:
             source = AmgMasks(Path(masks), dataset)
         if predictions:
             source = Maps(Path(predictions), dataset, pairs, cut_off, resize, progress)
-            selections = [PREDICTION, *asked]
-        facts = about(dataset, name or (Path(given).resolve().name if given else "no model"))
-        evaluation = Evaluation(facts, pairs, selections, {}, scoring.measures, scoring.protocols)
-        if source:
-            facts = replace(facts, settings=source.recipe, by_head="head" in source.labels)
-            sources = {source.kind: source}
-            evaluation = replace(evaluation, about=facts, sources=sources, remarks=source.notes)
-        evaluations.append(evaluation)
+        evaluations.append(_from_outside(source, name, dataset, pairs, asked, scoring))
 
     with tempfile.TemporaryDirectory() as scratch:
         results = []
@@ -104,6 +89,26 @@ def score(
     if output and source:
         _keep(source, datasets[0], evaluations[0], Path(output), progress)
     return results
+
+
+def _from_outside(
+    source: AmgMasks | Maps | None,
+    name: str | None,
+    dataset: Dataset,
+    pairs: Sequence[Pair],
+    asked: list[Selection],
+    scoring: Scoring,
+) -> Evaluation:
+    facts, figures = about(dataset, "no model"), (scoring.measures, scoring.protocols)
+    if source is None:
+        return Evaluation(facts, pairs, asked, {}, *figures)
+    name = name or source.folder.resolve().name
+    by_head = "head" in source.labels
+    facts = replace(facts, run=name, label=name, settings=source.recipe, by_head=by_head)
+    selections = (
+        [PREDICTION, *asked] if isinstance(source, Maps) else asked or choose_selections(())
+    )
+    return Evaluation(facts, pairs, selections, {source.kind: source}, *figures, source.notes)
 
 
 def _with_head(

@@ -129,6 +129,14 @@ class Model:
             numbers = prompts[places // CANDIDATES] * CANDIDATES + places % CANDIDATES
             yield Proposals(numbers, iou.ravel()[numbers], found["logits"], places)
 
+    def prepare_prompts(self, embedding: Embedding) -> dict[str, Value]:
+        """Do now what the first prompt on an image would wait for."""
+        if not (tables := embedding.prompt_tables):
+            tables |= self._tables("prompt_context", embedding.tensors, _WHOLE_GRID)
+            for graph in ("prompt_decoder", "prompt_upscaler"):
+                self.session(graph)
+        return tables
+
     def predict(
         self, embedding: Embedding, points: np.ndarray, labels: np.ndarray, mask: np.ndarray | None
     ) -> tuple[np.ndarray, np.ndarray]:
@@ -136,12 +144,12 @@ class Model:
 
         The points are [n, 2], in the encoder's square, and `mask` is [256, 256] logits.
         """
-        tensors, tables = embedding.tensors, embedding.prompt_tables
-        if mask is not None:
-            found = self.session("mask_embedder").run(tensors | {"mask": mask}, keep=["masked"])
-            tensors, tables = tensors | {"embedding": found["masked"]}, {}
-        if not tables:
-            tables |= self._tables("prompt_context", tensors, _WHOLE_GRID)
+        if mask is None:
+            tables = self.prepare_prompts(embedding)
+        else:
+            inputs = embedding.tensors | {"mask": mask}
+            masked = self.session("mask_embedder").run(inputs, keep=["masked"])["masked"]
+            tables = self._tables("prompt_context", inputs | {"embedding": masked}, _WHOLE_GRID)
         prompt = {"points": points[None], "labels": labels[None].astype(np.int32)}
         state = self._decode("prompt_decoder", tables | prompt)
         found = self.session("prompt_upscaler").run(state | {"chosen": np.array([0])})

@@ -179,7 +179,8 @@ WEBGPU = Provider(
     "WebGPU",
     "WebGpuExecutionProvider",
     ("fp32",),
-    Batching(points=16, upscaled=8, measured=512, pixels=2**23, images=2),
+    # One image at a time: a second thread would free buffers during the first one's calls.
+    Batching(points=16, upscaled=8, measured=512, pixels=2**23, images=1),
     _attach_webgpu,
     _describe_webgpu,
     _webgpu_has_hardware,

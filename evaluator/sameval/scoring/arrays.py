@@ -1,7 +1,7 @@
 """`score_arrays`: figures for maps that are in memory."""
 
 import itertools
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -40,33 +40,18 @@ def score_arrays(
     tallies = {white: _Tally(measures, cut_off) for white in (1, 255)}
     integers: list[Range] = []
     is_soft = False
-    for index, (prediction, truth) in enumerate(
-        itertools.zip_longest(predictions, truths, fillvalue=_END)
-    ):
-        if prediction is _END or truth is _END:
-            fewer = "predictions" if prediction is _END else "truths"
-            raise SamevalError(f"There are only {index} {fewer}, and more of the other.")
-        grey_truth = _truth(truth, f"Truth {index}")
-        array, title = _array(prediction, f"Prediction {index}"), f"Prediction {index}"
-        values = as_values(array, title)
-        if values.shape != grey_truth.shape:
-            raise SamevalError(f"{title} is {values.shape}, and its truth is {grey_truth.shape}.")
-        peak = values.max()
-        if peak > (1 if array.dtype.kind == "f" else 255):
-            raise SamevalError(f"{title} runs to {peak:g}. Give floats to 1, or integers to 255.")
-        if array.dtype.kind in "iu":
-            values = values.astype(np.uint8, copy=False)
+    for title, values, is_integer, truth in _pairs(predictions, truths):
+        if is_integer:
             integers.append(Range.of(title, values, levels_of(values)))
-            if peak > 1:
+            if integers[-1].peak > 1:
                 tallies.pop(1, None)
-        is_integer = array.dtype.kind in "iu"
-        scores = {}
-        for white, tally in tallies.items():
-            own = white if is_integer else 1
-            if own not in scores:
-                scores[own] = tally.score(_grey(values, own), grey_truth)
-            tally.add(*scores[own])
-        is_soft |= not is_integer or not integers[-1].hard
+            for white, tally in tallies.items():
+                tally.add(*tally.score(_grey(values, white), truth))
+        else:
+            score = tallies[255].score(_grey(values, 1), truth)
+            for tally in tallies.values():
+                tally.add(*score)
+        is_soft |= not integers[-1].hard if is_integer else values.dtype.kind == "f"
     tally = tallies[min(tallies)]
     if not tally.counts:
         raise SamevalError("There are no arrays to score.")
@@ -82,6 +67,25 @@ def score_arrays(
         {None: [tally.means.figures()]},
         (STRETCHED,) if is_soft and any(m.stretches for m in measures) else (),
     )
+
+
+def _pairs(
+    predictions: Iterable[Any], truths: Iterable[Any]
+) -> Iterator[tuple[str, np.ndarray, bool, np.ndarray]]:
+    """Each prediction's title, its values, whether it came as integers, and its truth as grey."""
+    both = itertools.zip_longest(predictions, truths, fillvalue=_END)
+    for index, (prediction, truth) in enumerate(both):
+        if prediction is _END or truth is _END:
+            fewer = "predictions" if prediction is _END else "truths"
+            raise SamevalError(f"There are only {index} {fewer}, and more of the other.")
+        title = f"Prediction {index}"
+        array, grey = _array(prediction, title), _truth(truth, f"Truth {index}")
+        values, is_integer = as_values(array, title), array.dtype.kind in "iu"
+        if values.shape != grey.shape:
+            raise SamevalError(f"{title} is {values.shape}, and its truth is {grey.shape}.")
+        if (peak := values.max()) > (255 if is_integer else 1):
+            raise SamevalError(f"{title} runs to {peak:g}. Give floats to 1, or integers to 255.")
+        yield title, values.astype(np.uint8) if is_integer else values, is_integer, grey
 
 
 class _Tally:

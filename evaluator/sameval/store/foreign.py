@@ -24,7 +24,8 @@ class AmgMasks:
 
     def __init__(self, folder: Path, dataset: Dataset) -> None:
         self._files = _Files(folder, dataset, _index_masks, "masks")
-        self.folder, self.recipe, self.notes = folder, Identity(), list[str]()
+        self.folder, self.recipe = folder, Identity()
+        self.notes: list[str] = []
         self.labels: dict[str, str] = {}
 
     def __call__(self, pair: Pair) -> Prediction:
@@ -81,8 +82,7 @@ class Maps:
         return Prediction([Rle.from_pixels(marked)], soft=grey if is_soft else None)
 
     def source_hash(self, name: str) -> str:
-        scales = sorted({file.scale for file in self._maps.values()})
-        return fingerprint([sha256(self._files.find(name)), scales])
+        return self._maps[name].sha256 if name in self._maps else sha256(self._files.find(name))
 
 
 class _Files:

@@ -53,12 +53,12 @@ def check(model: Model) -> dict[str, Agreement]:
     log.info("Checking %s against the CPU. That is done once for each model.", model.device)
     twins = _Twins(model)
     photo = draw_scene(2)[0]
-    predictor = Predictor(twins)
-    predictor.set_image(photo)
     # The filters are loose, so that every graph has work whatever the weights are.
     loose = Settings(4, pred_iou_thresh=0, stability_score_thresh=0)
     MaskGenerator(twins, loose).generate(photo)
     if model.exported.manifest.is_current():
+        predictor = Predictor(twins)
+        predictor.set_image(photo)
         earlier = np.linspace(-8, 8, LOGIT_SIDE**2).reshape(LOGIT_SIDE, LOGIT_SIDE)
         predictor.predict([[160, 120], [40, 200]], [1, 0], [100, 40, 240, 200], earlier)
     write_json(record, {name: asdict(found) for name, found in twins.agreements.items()})

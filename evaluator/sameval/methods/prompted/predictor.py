@@ -33,6 +33,7 @@ class Predictor:
         photo = as_photo(image)
         is_reversed = image_format == "BGR" and isinstance(image, np.ndarray)
         self.embedding = self.model.embed(photo[..., ::-1] if is_reversed else photo)
+        self.model.prepare_prompts(self.embedding)
 
     def reset_image(self) -> None:
         self.embedding = None
