@@ -8,6 +8,7 @@ from PIL import Image
 
 import sameval
 from sameval import SamevalError
+from sameval.data.grey import decode_map
 from sameval.data.photos import read_photo
 from support import Scenes, counts, grey, save
 
@@ -125,3 +126,11 @@ def test_a_phones_second_frame_is_ignored(scenes, tmp_path):
     first.save("two.jpg", "MPO", save_all=True, append_images=[second])
     first.save("one.jpg")
     assert (read_photo(tmp_path / "two.jpg") == read_photo(tmp_path / "one.jpg")).all()
+
+
+def test_nearly_grey_colour_is_pillows_grey_at_any_depth(tmp_path, random):
+    """Half of UCF's masks are like this, in 16 bits."""
+    pixels = (random.integers(250, size=(9, 7, 1)) + random.integers(4, size=(9, 7, 3))).astype("B")
+    cv2.imwrite(tmp_path / "a.png", pixels[..., ::-1] * np.uint16(257))
+    wanted = np.array(Image.fromarray(pixels).convert("L"))
+    assert (decode_map(tmp_path / "a.png").values >> 8 == wanted).all()

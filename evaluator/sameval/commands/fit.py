@@ -7,22 +7,21 @@ from pathlib import Path
 import numpy as np
 
 from sameval.core.arguments import checked
-from sameval.core.batch import Progress, for_each, quiet
+from sameval.core.batch import Progress, quiet
 from sameval.core.options import Compute, Data, PathName
 from sameval.data.datasets import find_datasets
 from sameval.data.pairs import Pair, check_pairs
 from sameval.data.photos import read_photo
 from sameval.inference.model import Model
 from sameval.methods.head.detector import Head, Origin, write_head
-from sameval.methods.head.features import Features, describe, shrink
+from sameval.methods.head.features import describe, shrink
 from sameval.methods.head.network import train
-from sameval.methods.head.views import View
 from sameval.methods.method import Sample
 from sameval.scoring.protocols import STANDARD
 from sameval.work.loading import model_for
 from sameval_models.errors import SamevalError
 
-PIXELS_A_VIEW = 400
+PIXELS_AN_IMAGE = 400
 MOST_PIXELS = 300_000
 
 
@@ -85,25 +84,17 @@ def _examples(
     random: np.random.Generator,
     progress: Progress,
 ) -> list[np.ndarray]:
-    """The pixel features, token features and label of some random pixels of each view."""
-    views = [(pair, View()) for pair in pairs]
-    if outputs and model.family.stretches:
-        views += [(pair, View(mirrored=True)) for pair in pairs]
-        views += [(pair, View.relit(random)) for pair in pairs]
-
-    def see(item: tuple[Pair, View]) -> tuple[Features, np.ndarray]:
-        pair, view = item
-        photo, truth = view(read_photo(pair.photo.path), pair.truth.read() > STANDARD.count_above)
-        return describe(Sample(model, photo, on_host=outputs), outputs), shrink(truth.astype("f"))
-
-    count, tables = max(1, min(PIXELS_A_VIEW, MOST_PIXELS // len(views))), list[np.ndarray]()
-    # A GPU would idle while numpy works. On the CPU, the encoder already has every core.
-    threads = model.device.threads if model.device.provider.is_gpu else 1
-    progress("Encoding", 0, len(views))
-    for index, (features, truth) in enumerate(for_each(see, views, "Encoding", progress, threads)):
+    """The pixel features, token features and label of some random pixels of each image."""
+    count = min(PIXELS_AN_IMAGE, MOST_PIXELS // len(pairs))
+    tables: list[np.ndarray] = []
+    for index, pair in enumerate(pairs):
+        progress("Encoding", index, len(pairs))
+        features = describe(Sample(model, read_photo(pair.photo.path), on_host=outputs), outputs)
+        truth = shrink((pair.truth.read() > STANDARD.count_above).astype(np.float32))
         y, x = random.integers(truth.shape, size=(count, 2)).T
         rows = [features.pixels[y, x], features.tokens_at(y, x).astype(np.float16), truth[y, x]]
-        tables = tables or [np.empty((len(views) * count, *r.shape[1:]), r.dtype) for r in rows]
+        tables = tables or [np.empty((len(pairs) * count, *r.shape[1:]), r.dtype) for r in rows]
         for table, part in zip(tables, rows, strict=True):
             table[index * count : (index + 1) * count] = part
+    progress("Encoding", len(pairs), len(pairs))
     return tables

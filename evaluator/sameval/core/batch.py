@@ -45,13 +45,12 @@ def for_each(
     items: Sequence[Item],
     stage: str,
     progress: Progress = quiet,
-    threads: int = _THREADS,
 ) -> Iterator[Done]:
     """Yield `work(item)` in order. If some items are refused, go on, then refuse them together."""
     problems, waiting = [], iter(items)
-    pool = ThreadPoolExecutor(threads)
+    pool = ThreadPoolExecutor(_THREADS)
     try:
-        ahead = deque(pool.submit(work, item) for item in itertools.islice(waiting, 4 * threads))
+        ahead = deque(pool.submit(work, item) for item in itertools.islice(waiting, 4 * _THREADS))
         for done in range(1, len(items) + 1):
             future = ahead.popleft()
             ahead.extend(pool.submit(work, item) for item in itertools.islice(waiting, 1))

@@ -3,6 +3,7 @@
 from pathlib import Path
 from typing import Any, NamedTuple
 
+import cv2
 import numpy as np
 from PIL import Image, ImageOps
 
@@ -75,22 +76,25 @@ def _opaque_pixels(image: Image.Image, path: Path) -> np.ndarray:
 
 
 def _without_colour(pixels: np.ndarray, path: Path, lossy: bool) -> np.ndarray:
-    """Grey stays grey, and one colour on black becomes its brightest channel."""
-    red, green, blue = np.moveaxis(pixels, 2, 0)
-    if np.array_equal(red, green) and np.array_equal(red, blue):
-        return red
-    brightest = np.maximum(np.maximum(red, green), blue)
-    step = max(1, int((brightest.size / 250_000) ** 0.5))
-    sample = pixels[::step, ::step].reshape(-1, 3).astype(np.float32)
-    levels = sample.max(axis=1, keepdims=True)
-    hue = (sample * levels).sum(axis=0) / max(np.square(levels).sum(), 1)
+    """What is about grey becomes Pillow's `L`, and one colour on black its brightest channel."""
+    if pixels.dtype != np.uint8:  # Colour in 16 bits counts by its high byte, if it uses that.
+        shift, gain = (8, 257) if pixels.max() > 255 else (0, 1)
+        return _without_colour((pixels >> shift).astype(np.uint8), path, lossy) * np.int32(gain)
+    pixels = np.ascontiguousarray(pixels)
+    red, green, blue = cv2.split(pixels)
+    brightest, darkest = cv2.max(cv2.max(red, green), blue), cv2.min(cv2.min(red, green), blue)
     # A JPEG smears colour along edges, so it gets more room.
-    astray = np.abs(sample - levels * hue).max(axis=1) > (0.2 if lossy else 0.1) * levels.max()
-    if astray.mean() > (0.02 if lossy else 0.002):
+    room, share = (0.2 * brightest.max(), 0.02) if lossy else (0.1 * brightest.max(), 0.002)
+    tinted = np.count_nonzero(brightest - darkest > int(room))
+    if tinted <= share * np.count_nonzero(brightest > int(room)):
+        return np.asarray(Image.fromarray(pixels).convert("L"))
+    step = max(1, int((brightest.size / 50_000) ** 0.5))
+    colours = pixels[::step, ::step].reshape(-1, 3).astype(float)
+    levels = brightest[::step, ::step].ravel().astype(float)
+    hue = levels @ colours / max(levels @ levels, 1)
+    if (np.abs(colours - np.outer(levels, hue)) > room).any(axis=1).mean() > share:
         raise SamevalError(
             f"{path} has several colours: it is a false-colour picture, an overlay or a label map. "
             "Save the map itself, in grey."
         )
-    if hue.min() > 0.9 and pixels.dtype == np.uint8:
-        return np.asarray(Image.fromarray(np.ascontiguousarray(pixels)).convert("L"))
     return brightest

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from sameval.core.options import SHADOW
-from sameval.scoring.protocols import PROTOCOLS
+from sameval.scoring.protocols import PROTOCOLS, Counts
 
 
 @dataclass(frozen=True)
@@ -101,14 +101,24 @@ class Result:
                 counts = self.counts_of(subset)[:, index]
                 parts = zip(self.selections, counts.sum(axis=0), self.measures[subset], strict=True)
                 for selection, total, measures in parts:
-                    tp, fp, fn, tn = total.tolist()
-                    errors = PROTOCOLS[protocol].errors(total).tolist()
+                    counted = Counts(*total.tolist())
+                    errors = PROTOCOLS[protocol].errors(counted).tolist()
                     ber, shadow, other = (None if np.isnan(error) else error for error in errors)
-                    names = about.dataset, subset, selection, protocol
-                    figures = tp, fp, fn, tn, ber, shadow, other
-                    rows.append(
-                        Row(*names, len(counts), *figures, about.run, about.settings, measures)
+                    row = Row(
+                        about.dataset,
+                        subset,
+                        selection,
+                        protocol,
+                        len(counts),
+                        **counted._asdict(),
+                        ber=ber,
+                        shadow_error=shadow,
+                        non_shadow_error=other,
+                        run=about.run,
+                        settings=about.settings,
+                        measures=measures,
                     )
+                    rows.append(row)
         return rows
 
     def __repr__(self) -> str:
