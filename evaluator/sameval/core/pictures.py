@@ -28,15 +28,18 @@ def fitted(pixels: np.ndarray, side: int) -> np.ndarray:
 
 
 def _paint(picture: np.ndarray, where: np.ndarray, colour: Sequence[int], opacity: float) -> None:
-    picture[where] = picture[where] * (1 - opacity) + np.multiply(colour, opacity, dtype="f4")
+    blend = np.column_stack([np.eye(3) * (1 - opacity), np.multiply(colour, opacity)])
+    np.copyto(picture, cv2.transform(picture, blend), where=where[..., None])
 
 
 def _outline(mask: np.ndarray) -> np.ndarray:
-    return mask & (cv2.erode(mask.astype(np.uint8), np.ones((3, 3), np.uint8)) == 0)
+    return mask & (
+        cv2.erode(np.ascontiguousarray(mask).view(np.uint8), np.ones((3, 3), np.uint8)) == 0
+    )
 
 
 def mask_overlay(photo: np.ndarray, mask: np.ndarray) -> np.ndarray:
-    picture = photo.copy()
+    picture, mask = photo.copy(), np.ascontiguousarray(mask)
     _paint(picture, mask, OUTCOMES["found"], 0.55)
     picture[_outline(mask)] = 255
     return picture

@@ -3,6 +3,7 @@
 import io
 import json
 import warnings
+import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
 from os import PathLike
@@ -151,7 +152,7 @@ def map_png_bytes(pixels: np.ndarray, **facts: Any) -> bytes:
     note, encoded = PngImagePlugin.PngInfo(), io.BytesIO()
     note.add_text(_NOTE, json.dumps(facts))
     grey = pixels * np.uint8(255) if pixels.dtype == bool else pixels
-    Image.fromarray(grey).save(encoded, "PNG", pnginfo=note, compress_level=1)
+    Image.fromarray(grey).save(encoded, "PNG", pnginfo=note, compress_type=zlib.Z_RLE)
     return encoded.getvalue()
 
 

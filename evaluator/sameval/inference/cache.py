@@ -4,8 +4,9 @@ import contextlib
 import math
 import os
 import tempfile
+import time
 import zipfile
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from pathlib import Path
 
 import numpy as np
@@ -15,6 +16,11 @@ from sameval_models.errors import SamevalError
 
 DEFAULT_GB = 5
 _YEAR = 365 * 24 * 3600
+
+
+def _mark_used(path: Path, ago: float = 0) -> None:
+    """The file system's own clock is too coarse to order uses that follow closely."""
+    os.utime(path, (time.time() - ago,) * 2)
 
 
 class EmbeddingCache:
@@ -38,19 +44,18 @@ class EmbeddingCache:
             try:
                 with np.load(path) as archive:
                     tensors[name] = archive[path.stem]
-                path.touch()
+                _mark_used(path)
             except (OSError, ValueError, KeyError, EOFError, RuntimeError, zipfile.BadZipFile):
                 return None
         return tensors
 
-    def put(self, key: str, tensors: Mapping[str, np.ndarray], spare: Iterable[str]) -> None:
+    def put(self, key: str, tensors: Mapping[str, np.ndarray], spare: Collection[str]) -> None:
         """Those that are `spare`, which nobody has asked for yet, count as old and go first."""
         with contextlib.suppress(OSError):
             self.folder.mkdir(0o700, parents=True, exist_ok=True)
             for name, tensor in tensors.items():
                 self._write(self._path(key, name), tensor)
-            for path in (self._path(key, name) for name in spare):
-                os.utime(path, (path.stat().st_mtime - _YEAR,) * 2)
+                _mark_used(self._path(key, name), ago=_YEAR if name in spare else 0)
         self._shrink()
 
     def size(self) -> int:
