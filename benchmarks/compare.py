@@ -26,8 +26,10 @@ from sameval_models.catalog import CATALOG
 def default_entries(model, device):
     """Each as CONTENDER:PRECISION. The first peer is the reference for masks."""
     has_bf16 = device != "cpu" or "bf16" in Path("/proc/cpuinfo").read_text()
-    narrow = {"cpu": ["sameval:int8"], "webgpu": []}.get(device, ["sameval:fp16"])
-    peers = ["meta"] if model.startswith("sam2") else ["meta", "transformers"]
+    is_sam2 = model.startswith("sam2")
+    on_cpu = [] if is_sam2 else ["sameval:int8"]
+    narrow = {"cpu": on_cpu, "webgpu": []}.get(device, ["sameval:fp16"])
+    peers = ["meta"] if is_sam2 else ["meta", "transformers"]
     precisions = ["fp32", "bf16"] if has_bf16 else ["fp32"]
     return ["sameval:fp32", *narrow, *(f"{p}:{x}" for p in peers for x in precisions)]
 

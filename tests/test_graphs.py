@@ -11,7 +11,6 @@ import sameval
 from sameval import SamevalError
 from sameval.inference import providers
 from sameval.inference.session import Session
-from sameval_exporter import int8
 from sameval_models.exported import GRAPH_FILES
 from support import QUICK, TINY_HIERA, cli, contents, tiny_weights
 
@@ -62,15 +61,15 @@ def test_the_graphs_pass_the_checker(both):
 
 @pytest.fixture(scope="module")
 def with_int8(checkpoint, tmp_path_factory):
-    """Two exports. The tiny model's layers are too narrow to be quantised unless told."""
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(int8, "NARROWEST", 0)
-        return [
-            sameval.export(
-                checkpoint=checkpoint, output=tmp_path_factory.mktemp("8"), precision="int8"
-            )
-            for _ in range(2)
-        ]
+    folders = [tmp_path_factory.mktemp("int8") for _ in range(2)]
+    return [sameval.export(checkpoint=checkpoint, output=f, precision="int8") for f in folders]
+
+
+def test_int8_is_withheld_from_sam_2(tiny2):
+    checkpoint = tiny2.with_name("tiny2.safetensors")
+    with pytest.raises(SamevalError, match="not offered for SAM 2"):
+        sameval.export(checkpoint=checkpoint, output=tiny2, precision="int8")
+    assert sameval.load_model(tiny2, device="cpu").family.name == "sam2"
 
 
 @pytest.mark.parametrize("saturates", [False, True])

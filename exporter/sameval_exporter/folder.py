@@ -133,6 +133,10 @@ def _is_finished(model: ExportedModel | None, int8: bool) -> bool:
 def _write(folder: Path, source: _Source, observe: Observer | None) -> ExportedModel:
     log.info("Exporting %s to %s", source.title, folder)
     architecture, weights = source.open().checked()  # Before anything is removed.
+    if observe and not architecture.family.has_int8:
+        raise SamevalError(
+            "--precision int8 is not offered for SAM 2: it changes more than a tenth of its masks."
+        )
     (folder / UNFINISHED).touch()
     # The weights are not overwritten, since a process may have them mapped. `encoder.onnx` is of
     # format 1.

@@ -12,9 +12,6 @@ import numpy as np
 from sameval_exporter.layers import Affine, Layers
 from sameval_models.graph import Graph, Tensor
 
-NARROWEST = 256
-"""With fewer inputs, quantising a token takes as long as it saves."""
-
 Observations = Sequence[Mapping[str, np.ndarray]]
 """For each of some photos, the outputs of an encoder that `ObservedLayers` wrote."""
 
@@ -42,8 +39,6 @@ class Int8Layers(Layers):
     def linear(
         self, x: Tensor, site: str, *layers: Affine, norm: Affine | None = None
     ) -> list[Tensor]:
-        if layers[0].weight.shape[1] < NARROWEST:
-            return super().linear(x, site, *layers, norm=norm)
         g = self.g
         mean, square = np.mean([seen[site] for seen in self._observations], axis=0, dtype=float)
         deviation = np.sqrt(np.maximum(square - mean**2, 0))

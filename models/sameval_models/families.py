@@ -20,6 +20,8 @@ class Family:
     """A lone mask that is less stable than this gives way to the best of the other three."""
     logit_limit: float
     """The low-resolution logits that a predictor returns are clamped to this."""
+    has_int8: bool
+    """Only if it keeps 90% of fp32's masks at an IoU of 0.9."""
 
 
 SAM1 = Family(
@@ -31,6 +33,7 @@ SAM1 = Family(
     pads_boxes=False,
     fallback_stability=None,
     logit_limit=float("inf"),
+    has_int8=True,
 )
 SAM2 = Family(
     "sam2",
@@ -41,5 +44,6 @@ SAM2 = Family(
     pads_boxes=True,
     fallback_stability=0.98,
     logit_limit=32,
+    has_int8=False,
 )
 FAMILIES = {family.name: family for family in (SAM1, SAM2)}

@@ -74,7 +74,7 @@ class Compute:
     device: str | Sequence[str] = _option(
         (), "NAME", "auto (the default), cpu, cuda, cuda:N or webgpu. Repeat it for several GPUs."
     )
-    precision: str = _option("fp32", "NAME", "fp32, fp16 (for CUDA) or int8 (for a CPU).")
+    precision: str = _option("fp32", "NAME", "fp32, fp16 (for CUDA) or int8 (for SAM on a CPU).")
     workers: int | None = _option(
         None, "N", "Processes to share the images. One a device if unset."
     )

@@ -70,7 +70,7 @@ def _errors(evaluation: Evaluation, scene: Scene, titles: Sequence[str]) -> list
             boxes = [box for fact in facts for box in fact.get("boxes", [])]
             picture = draw_prompts(picture, clicks, boxes, len(photo) / truth.size[0])
         ber = cell_text(STANDARD.errors(Counts.of(mask, truth))[0], 1)
-        panels.append((wrapped(f"{title}: BER {ber}", 30, 3), picture))
+        panels.append((f"{wrapped(title, 30)}\nBER {ber}", picture))
     return panels
 
 

@@ -87,7 +87,8 @@ class ClusterPool:
             return self._client.run(function, model.manifest, *arguments, workers=[worker])[worker]
 
         try:
-            if call(_has_model):
+            # Dask would try for half a minute to reach a worker that has died in the meantime.
+            if worker not in self._threads() or call(_has_model):
                 return
             log.info("Sending the model to %s", worker)
             for name in model.manifest.files:
