@@ -4,6 +4,7 @@ import contextlib
 import functools
 import logging
 import threading
+import time
 from collections.abc import Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass, replace
@@ -97,8 +98,17 @@ class ClusterPool:
                         call(_receive, name, file.tell() - len(chunk), chunk)
             call(_finish_receiving)
         except Exception as error:
-            if worker in self._threads():  # Otherwise it died, and another takes the image.
+            if not self._has_died(worker):  # If it has, another takes the image.
                 raise SamevalError(f"Cannot send the model to {worker}: {error}") from error
+
+    def _has_died(self, worker: str) -> bool:
+        """A call to it can fail a moment before the scheduler notices."""
+        deadline = time.monotonic() + 5
+        while worker in self._threads():
+            if time.monotonic() > deadline:
+                return False
+            time.sleep(0.1)
+        return True
 
     def close(self) -> None:
         self._waiters.shutdown(wait=False, cancel_futures=True)
