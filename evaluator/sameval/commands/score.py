@@ -160,9 +160,8 @@ def _keep(
         dict(zip(dataset.names, hashes, strict=True)),
     )
     with locked(path, wait=False):
-        if (old := RunFolder.existing(path)) and old.record.identity.get("kind") == addition.origin[
-            "kind"
-        ]:
+        old = RunFolder.existing(path)
+        if old and old.record.identity.get("kind") == addition.origin["kind"]:
             _refuse_a_blend(old, source, dataset)
         folder = RunFolder.claim(path, addition)
         folder.add_environment({"device": "none"} | versions())

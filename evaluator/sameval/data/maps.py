@@ -12,7 +12,7 @@ from sameval.core.batch import Progress, for_each
 from sameval.core.geometry import Size
 from sameval.data.grey import NOISE, decode_map
 from sameval.data.photos import turned
-from sameval.data.scales import Range, Scale, find_scales, levels_of
+from sameval.data.scales import Range, Scale, find_scales, levels_of, rounded
 from sameval_models.errors import SamevalError
 from sameval_models.storage import sha256
 
@@ -47,7 +47,7 @@ class MapFile:
                 height, width = (max(1, int(side * shrink + 0.5)) for side in self.size)
                 grey = grey[:height, :width]
             grey = cv2.resize(grey.astype(np.float32), self.size[::-1])
-        return grey if grey.dtype == np.uint8 else np.rint(grey).astype(np.uint8)
+        return rounded(grey)
 
 
 def check_cut_off(cut_off: int) -> None:

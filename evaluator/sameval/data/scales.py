@@ -30,6 +30,11 @@ class Scale(NamedTuple):
         return ((values - np.float32(self.black)) * gain).astype(np.float32).clip(0, 255)
 
 
+def rounded(grey: np.ndarray) -> np.ndarray:
+    """What `Scale.to_grey` gives, as uint8."""
+    return grey if grey.dtype == np.uint8 else np.rint(grey).astype(np.uint8)
+
+
 @dataclass(frozen=True, slots=True)
 class Range:
     """What one map holds."""

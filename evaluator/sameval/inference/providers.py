@@ -135,8 +135,8 @@ def _webgpu_adapters() -> list[Any]:
 
 
 def _attach_webgpu(options: ort.SessionOptions, index: int, precision: str) -> None:
-    if index or not _webgpu_adapters():
-        raise SamevalError("WebGPU takes no number." if index else "It finds no adapter.")
+    if not _webgpu_adapters():
+        raise SamevalError("It finds no adapter.")
     settings = {
         "enableInt64": "1",  # Or a tensor goes to the host to be sliced or gathered from.
         # When plug-in 0.5.0 reuses buffers, some tensors come out as zeros, with no error.

@@ -27,8 +27,7 @@ class Sample:
         return self._truth.to_pixels()
 
     def embedding(self, crop: Box | None = None) -> Embedding:
-        if crop not in (None, (0, 0, *self.size[::-1])):
-            assert crop
+        if crop and crop != (0, 0, *self.size[::-1]):
             return self.model.embed(self.photo[crop[1] : crop[3], crop[0] : crop[2]])
         self._whole = self._whole or self.model.embed(self.photo, self._on_host)
         return self._whole

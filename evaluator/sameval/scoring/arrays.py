@@ -10,7 +10,7 @@ from sameval.core.arguments import checked
 from sameval.core.rle import Rle
 from sameval.data.grey import as_values
 from sameval.data.maps import CUT_OFF, check_cut_off, has_labels
-from sameval.data.scales import Range, Scale, find_scales, levels_of
+from sameval.data.scales import Range, Scale, find_scales, levels_of, rounded
 from sameval.scoring.comparison import Comparison, Truth
 from sameval.scoring.measures import STRETCHED, Means, Measure, choose_measures
 from sameval.scoring.protocols import PROTOCOLS, STANDARD, Counts
@@ -113,8 +113,7 @@ def _array(value: Any, title: str) -> np.ndarray:
 
 
 def _grey(values: np.ndarray, white: float) -> np.ndarray:
-    grey = Scale(0, white).to_grey(values)
-    return grey if grey.dtype == np.uint8 else np.rint(grey).astype(np.uint8)
+    return rounded(Scale(0, white).to_grey(values))
 
 
 def _truth(value: Any, title: str) -> np.ndarray:

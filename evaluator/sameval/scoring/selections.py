@@ -7,6 +7,7 @@ import cv2
 import numpy as np
 from PIL import Image
 
+from sameval.core.options import each
 from sameval.core.prediction import BOXES, CLICKS, HEAD, IMPORTED, MASKS
 from sameval.core.rle import Rle
 from sameval.scoring.scene import Scene
@@ -98,7 +99,7 @@ def choose_selections(
     names: str | Sequence[str | None], with_head: bool = False
 ) -> list[Selection]:
     """The selections named, in order. Giving a head selects it."""
-    wanted: list[str | None] = [names] if isinstance(names, str) else list(names)
+    wanted = each(names)
     if with_head:
         wanted.append("head")
     for name in wanted:

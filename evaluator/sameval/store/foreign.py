@@ -10,7 +10,7 @@ from sameval.core.batch import Progress, for_each, log
 from sameval.core.prediction import IMPORTED, MASKS, Prediction
 from sameval.core.rle import Rle
 from sameval.data.datasets import Dataset
-from sameval.data.folders import IMAGE_SUFFIXES, Index, subfolders
+from sameval.data.folders import ARRAY_SUFFIX, IMAGE_SUFFIXES, Index, subfolders
 from sameval.data.maps import MapFile, aligned_prediction, inspect_map, with_scales
 from sameval.data.pairs import Pair
 from sameval.store import amg
@@ -151,7 +151,7 @@ def _index_masks(folder: Path, photos: Collection[str]) -> Index:
         *((p.stem, p) for p in lists),
         *((p.name, p) for p in below),
     ]
-    is_maps = any(path.suffix.lower() in (*IMAGE_SUFFIXES, ".npy") for path in files)
+    is_maps = any(path.suffix.lower() in (*IMAGE_SUFFIXES, ARRAY_SUFFIX) for path in files)
     if is_maps and not any(name in photos for name, _ in named):
         raise SamevalError(
             f"{folder} holds one map for each image, and not the output of amg.py. "

@@ -13,10 +13,9 @@ from sameval.core.prediction import Prediction
 from sameval.data.pairs import Pair
 from sameval.data.photos import png_bytes
 from sameval.store.amg import parse_records
+from sameval.store.record import RUN
 from sameval_models.errors import DamagedError, SamevalError
 from sameval_models.storage import digest, read_json, write_json, write_whole
-
-MEND = "Repeat the command that made the run."
 
 
 @dataclass(frozen=True)
@@ -54,9 +53,9 @@ class Store:
 
     def __call__(self, pair: Pair) -> Prediction:
         path = self.path(pair)
-        content = read_json(path, MEND)
+        content = read_json(path, RUN.mend)
         if not isinstance(content, dict) or "image_sha256" not in content:
-            raise DamagedError(f"{path} is damaged: it has no image hash. {MEND}")
+            raise DamagedError(f"{path} is damaged: it has no image hash. {RUN.mend}")
         recipe = content.get("recipe", self.recipe if self.trusts_format_1 else "unknown")
         truth = content.get("truth_sha256", pair.truth.sha256)
         for origin, is_same in [
@@ -66,8 +65,8 @@ class Store:
             ("its source", content.get("source_sha256") == self.sources.get(pair.photo.name)),
         ]:
             if not is_same:
-                raise SamevalError(f"{path} is older than {origin}. {MEND}")
-        masks = parse_records(content.get("masks"), pair.photo.size, path, MEND)
+                raise SamevalError(f"{path} is older than {origin}. {RUN.mend}")
+        masks = parse_records(content.get("masks"), pair.photo.size, path, RUN.mend)
         soft = _read_soft(path, content["soft_sha256"]) if "soft_sha256" in content else None
         return Prediction(masks, content["masks"], soft)
 
@@ -82,7 +81,7 @@ class Store:
 
 def _peek(path: Path, key: str) -> str | None:
     try:
-        return read_json(path, MEND)[key]
+        return read_json(path, RUN.mend)[key]
     except (DamagedError, KeyError, TypeError):
         return None
 
@@ -91,5 +90,5 @@ def _read_soft(beside: Path, sha256: str) -> np.ndarray:
     path = beside.with_suffix(".png")
     data = path.read_bytes() if path.is_file() else b""
     if digest(data) != sha256:
-        raise DamagedError(f"{path} is missing or damaged. {MEND}")
+        raise DamagedError(f"{path} is missing or damaged. {RUN.mend}")
     return np.asarray(Image.open(io.BytesIO(data)))

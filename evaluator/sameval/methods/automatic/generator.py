@@ -69,7 +69,7 @@ def generate(sample: Sample, sweep: Sequence[Settings], timed: Stopwatch) -> lis
     Each crop is encoded once, and each grid of points in it is decoded once.
     """
     model, size = sample.model, sample.size
-    plans = {settings: list(_crops_and_grids(settings, size)) for settings in sweep}
+    plans = {settings: _crops_and_grids(settings, size) for settings in sweep}
     users: dict[Box, dict[bytes, list[Settings]]] = defaultdict(lambda: defaultdict(list))
     for settings, plan in plans.items():
         for crop, grid in plan:
