@@ -33,7 +33,7 @@ def ucf(root, names):
 def made(tmp_path_factory):
     """A report on three runs, with awkward names, of a whole stand-in for UCF."""
     root = tmp_path_factory.mktemp("report")
-    ucf(root, [*NAMES, *map(str, range(105))])
+    ucf(root, [*NAMES, "long" * 30, *map(str, range(104))])
     sources = [
         {"masks": root / "masks"},
         {"predictions": root / "guesses"},
@@ -142,7 +142,7 @@ def test_the_latex_compiles(made):
     command = ["pdflatex", "-halt-on-error", "-interaction=nonstopmode", "all.tex"]
     done = subprocess.run(command, cwd=made / "report/tables", capture_output=True)
     assert done.returncode == 0, done.stdout[-999:]
-    assert b"Overfull" not in done.stdout.partition(b"per-image")[0]
+    assert b"Overfull" not in done.stdout
     assert subprocess.run(["bibtex", "all"], cwd=made / "report/tables").returncode == 0
 
 

@@ -71,22 +71,14 @@ def _latex(text: str) -> str:
 
 
 def as_latex(table: Table) -> str:
-    """Floats that fit a column of a two-column paper, or else its page.
-
-    They need booktabs and graphicx. A list of images is a longtable, for one column.
-    """
+    """They need booktabs and graphicx, and a list of images needs longtable."""
     table = table.lettered()
-    columns = "".join("r" if is_number else "l" for is_number in table.numeric())
-    head = [r"\toprule", *_latex_groups(table), _row(map(_latex, table.columns)), r"\midrule"]
-    title = _latex(re.sub(r"^Table I+: ", "", table.title))  # LaTeX numbers it.
-    caption = rf"\caption{{{title}}}\label{{tab:{table.name}}}"
-    notes = [rf"\par{{\scriptsize\raggedright {_latex(note)}\par}}" for note in table.remarks]
-    if table.is_listing:
-        start = [rf"\begin{{longtable}}{{{columns}}}", caption + r" \\", *head, r"\endfirsthead"]
-        body = _latex_body(table, table.lines)
-        end = [r"\bottomrule", r"\end{longtable}", *notes]
-        return "\n".join([*start, *head, r"\endhead", *body, *end]) + "\n"
+    lines = _longtable(table) if table.is_listing else _floats(table)
+    return "\n".join(lines) + "\n"
 
+
+def _floats(table: Table) -> list[str]:
+    """They fit a column of a two-column paper, or else its page."""
     rows = [table.columns, *map(table.texts, table.lines)]
     points = sum(4 * max(map(len, column)) + 8 for column in zip(*rows, strict=True))
     kind = "table" if points <= 1.1 * _COLUMN_POINTS else "table*"
@@ -95,19 +87,68 @@ def as_latex(table: Table) -> str:
         text += [
             rf"\begin{{{kind}}}[tp]",
             r"\centering\footnotesize\setlength{\tabcolsep}{4pt}",
-            rf"\caption{{{title}, continued}}" if first else caption,
+            rf"\caption{{{_title(table)}, continued}}" if first else _caption(table),
             r"\resizebox{\ifdim\width>\linewidth\linewidth\else\width\fi}{!}{%",
-            rf"\begin{{tabular}}{{{columns}}}",
-            *head,
+            rf"\begin{{tabular}}{{{_alignments(table)}}}",
+            r"\toprule",
+            *_latex_groups(table),
+            _row(map(_latex, table.columns)),
+            r"\midrule",
             *_latex_body(table, table.lines[first : first + _FLOAT_LINES]),
             r"\bottomrule",
             r"\end{tabular}}\smallskip",
-            *notes,
+            *_notes(table),
             rf"\end{{{kind}}}",
         ]
         if number % 10 == 9:  # LaTeX holds only so many floats.
             text.append(r"\clearpage")
-    return "\n".join(text) + "\n"
+    return text
+
+
+def _longtable(table: Table) -> list[str]:
+    """It cannot be scaled to the page, so its headings are stacked and long names wrap."""
+
+    def stacked(heading: str) -> str:
+        return (
+            r"\shortstack[r]{" + r"\\".join(rf"\strut {_latex(w)}" for w in heading.split()) + "}"
+        )
+
+    def row(line: Line) -> str:
+        name, *figures = table.texts(line)
+        pieces = (_latex(name[first : first + 8]) for first in range(0, len(name), 8))
+        return _row([r"\raggedright " + r"\allowbreak{}".join(pieces), *figures])
+
+    head = [r"\toprule", _row(map(stacked, table.columns)), r"\midrule"]
+    return [
+        r"\begingroup\footnotesize\setlength{\tabcolsep}{3pt}",
+        rf"\begin{{longtable}}{{p{{0.28\linewidth}}{_alignments(table)[1:]}}}",
+        _row([_caption(table)]),
+        *head,
+        r"\endfirsthead",
+        *head,
+        r"\endhead",
+        *map(row, table.lines),
+        r"\bottomrule",
+        r"\end{longtable}",
+        *_notes(table),
+        r"\endgroup",
+    ]
+
+
+def _alignments(table: Table) -> str:
+    return "".join("r" if is_number else "l" for is_number in table.numeric())
+
+
+def _title(table: Table) -> str:
+    return _latex(re.sub(r"^Table I+: ", "", table.title))  # LaTeX numbers it.
+
+
+def _caption(table: Table) -> str:
+    return rf"\caption{{{_title(table)}}}\label{{tab:{table.name}}}"
+
+
+def _notes(table: Table) -> list[str]:
+    return [rf"\par{{\scriptsize\raggedright {_latex(note)}\par}}" for note in table.remarks]
 
 
 def _row(cells: Iterable[str]) -> str:
