@@ -1,4 +1,4 @@
-"""What release 0.1 stored. Never regenerate these fixtures: they stand for users' files."""
+"""What was stored in format 1. Never regenerate these fixtures: they stand for users' files."""
 
 import json
 import shutil
@@ -39,10 +39,12 @@ def test_a_run():
     assert rows[0]["tp"] > 0
 
 
-def test_a_head(model):
-    head, photo = Head.open(STORED / "head.onnx"), np.array(Image.open(STORED / "photos/a.png"))
+@pytest.mark.parametrize(("name", "encoder"), [("head", "model"), ("sam2-head", "model2")])
+def test_a_head(name, encoder, request):
+    head = Head.open(STORED / f"{name}.onnx")
+    photo, model = np.array(Image.open(STORED / "photos/a.png")), request.getfixturevalue(encoder)
     (found,) = head.predict(Sample(model, photo, on_host=head.encoder_outputs())).masks
-    assert (found.to_pixels() != np.array(Image.open(STORED / "head-a.png"))).sum() <= 2
+    assert (found.to_pixels() != np.array(Image.open(STORED / f"{name}-a.png"))).sum() <= 2
 
 
 def test_a_model_gives_the_same_counts_and_its_run_goes_on(old, graph_calls):

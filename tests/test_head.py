@@ -13,6 +13,8 @@ from sameval import Data, SamevalError
 from sameval.commands import fit as fitting
 from sameval.data.datasets import find_datasets
 from sameval.methods.head.detector import Head
+from sameval.methods.head.features import describe
+from sameval.methods.head.smoothing import among_alike
 from sameval.methods.method import Sample
 from support import QUICK, Scenes, cli, counts
 from test_files import store_turned
@@ -137,3 +139,37 @@ def test_a_head_on_sam_2(tiny2):
     compute = sameval.Compute(tiny2, device="cpu")
     head = sameval.fit(Data("demo", limit=4), "head.onnx", compute)
     assert sameval.run(Data("demo", limit=2), compute, head=head)[0].rows[0].ber < 10
+
+
+def halves(left, right):
+    return np.concatenate([left, right], axis=1)
+
+
+@pytest.mark.parametrize("apart_by", ["colour", "embedding"])
+def test_like_regions_outvote_a_mistake_and_others_have_no_say(apart_by):
+    grey, token = np.full((128, 128, 3), 200, np.uint8), np.ones((32, 32, 2), np.float32)
+    if apart_by == "colour":
+        features = describe(halves(grey // 4, grey), [])
+    else:
+        features = describe(halves(grey, grey), [halves(token, -token)])
+    logits = halves(np.full((128, 128), 2, np.float32), np.full((128, 128), -9, np.float32))
+    logits[40:72, 40:72] = -30
+    found = among_alike(logits, features) > 0
+    assert found[46:66, 46:66].all()
+    assert found[:32, :124].all()
+    assert not found[:, 132:].any()
+
+
+def test_one_opinion_everywhere_is_kept(random):
+    for _ in range(5):
+        photo = random.integers(256, size=(*random.integers(1, 300, 2), 3), dtype=np.uint8)
+        features, logit = describe(photo, []), random.normal(scale=5)
+        found = among_alike(np.full(features.colour.shape[:2], logit, np.float32), features)
+        assert np.ptp(found) < 1e-3
+        assert np.sign(found.mean()) == np.sign(logit)
+
+
+def test_fitting_encodes_each_photo_once_for_all_its_exposures(compute, graph_calls):
+    head = sameval.fit(Data("demo", limit=2), "head.onnx", compute)
+    assert graph_calls["encoder"] == 2
+    assert Head.open(head).origin.among_alike

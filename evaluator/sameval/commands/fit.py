@@ -4,6 +4,7 @@ import tempfile
 from collections.abc import Sequence
 from pathlib import Path
 
+import cv2
 import numpy as np
 
 from sameval.core.arguments import checked
@@ -14,15 +15,17 @@ from sameval.data.pairs import Pair, check_pairs
 from sameval.data.photos import read_photo
 from sameval.inference.model import Model
 from sameval.methods.head.detector import Head, Origin, write_head
-from sameval.methods.head.features import describe, shrink
+from sameval.methods.head.features import describe, encode, shrink
 from sameval.methods.head.network import train
 from sameval.methods.method import Sample
 from sameval.scoring.protocols import STANDARD
 from sameval.work.loading import model_for
 from sameval_models.errors import SamevalError
 
-PIXELS_AN_IMAGE = 400
+PIXELS_AN_IMAGE = 600
 MOST_PIXELS = 300_000
+GAMMAS = (1, 0.6, 1.5)
+"""Each pixel is taken from its photo as it is, brightened or darkened. The encoder runs once."""
 
 
 @checked
@@ -57,7 +60,7 @@ def fit(
         raise SamevalError("The masks are all shadow, or have too little of it to fit on.")
     layers = train(pixels, tokens, shadow, random, progress)
     manifest, hashes = model.exported.manifest, sorted(pair.photo.sha256 for pair in pairs)
-    origin = Origin(manifest.architecture, manifest.sha256, outputs, seed, hashes)
+    origin = Origin(manifest.architecture, manifest.sha256, outputs, seed, hashes, among_alike=True)
     write_head(path, layers, pixels.shape[1], origin)
     return path
 
@@ -89,12 +92,20 @@ def _examples(
     tables: list[np.ndarray] = []
     for index, pair in enumerate(pairs):
         progress("Encoding", index, len(pairs))
-        features = describe(Sample(model, read_photo(pair.photo.path), on_host=outputs), outputs)
+        photo = read_photo(pair.photo.path)
+        encoded = encode(Sample(model, photo, on_host=outputs), outputs)
+        views = [describe(_with_gamma(photo, gamma), encoded) for gamma in GAMMAS]
         truth = shrink((pair.truth.read() > STANDARD.count_above).astype(np.float32))
         y, x = random.integers(truth.shape, size=(count, 2)).T
-        rows = [features.pixels[y, x], features.tokens_at(y, x).astype(np.float16), truth[y, x]]
+        chosen = random.integers(len(views), size=(count, 1))
+        pixels = np.choose(chosen, [view.pixels[y, x] for view in views])
+        rows = [pixels, views[0].tokens_at(y, x).astype(np.float16), truth[y, x]]
         tables = tables or [np.empty((len(pairs) * count, *r.shape[1:]), r.dtype) for r in rows]
         for table, part in zip(tables, rows, strict=True):
             table[index * count : (index + 1) * count] = part
     progress("Encoding", len(pairs), len(pairs))
     return tables
+
+
+def _with_gamma(photo: np.ndarray, gamma: float) -> np.ndarray:
+    return cv2.LUT(photo, np.rint(255 * np.linspace(0, 1, 256) ** gamma).astype(np.uint8))

@@ -8,7 +8,6 @@ from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any, ClassVar, Self
 
-import cv2
 import numpy as np
 import onnx
 from google.protobuf.message import DecodeError
@@ -18,8 +17,9 @@ from sameval.core.rle import Rle
 from sameval.data.maps import CUT_OFF
 from sameval.data.pairs import Photo
 from sameval.inference.session import Device, Session
-from sameval.methods.head.features import TOKEN_PIXELS, describe, shrink
+from sameval.methods.head.features import TOKEN_PIXELS, describe, encode
 from sameval.methods.head.network import Layer
+from sameval.methods.head.smoothing import along_edges, among_alike
 from sameval.methods.method import Method, Sample
 from sameval_models.catalog import published_name
 from sameval_models.errors import SamevalError, refuse
@@ -27,9 +27,8 @@ from sameval_models.exported import Manifest
 from sameval_models.graph import Graph
 from sameval_models.storage import check_format, digest, write_whole
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 _KEY = "sameval_head"
-_SMOOTHING = 9
 
 
 @dataclass(frozen=True)
@@ -42,6 +41,8 @@ class Origin:
     """The outputs of the encoder that it reads: none, for a head on colour alone."""
     seed: int
     image_sha256s: list[str]
+    among_alike: bool = False
+    """Whether its logits are averaged among like regions, as those of version 1 are not."""
 
 
 def write_head(path: Path, layers: Sequence[Layer], pixel_features: int, origin: Origin) -> None:
@@ -119,8 +120,11 @@ class Head(Method):
         return self.origin.outputs
 
     def predict(self, sample: Sample) -> Prediction:
-        features = describe(sample, self.origin.outputs)
-        logits = _along_edges(_session(self.graph).run(features._asdict())["logits"], sample.photo)
+        features = describe(sample.photo, encode(sample, self.origin.outputs))
+        logits = _session(self.graph).run(features._asdict())["logits"]
+        if self.origin.among_alike:
+            logits = among_alike(logits, features)
+        logits = along_edges(logits, sample.photo)
         # A sigmoid, shifted by a hair so that the usual cut-off gives the mask back.
         shift = math.log((CUT_OFF + 0.5) / (254.5 - CUT_OFF))
         soft = np.rint(127.5 + 127.5 * np.tanh((logits + shift) / 2)).astype(np.uint8)
@@ -130,23 +134,3 @@ class Head(Method):
 @functools.lru_cache(maxsize=1)
 def _session(graph: bytes) -> Session:
     return Session(graph, Device())
-
-
-def _along_edges(logits: np.ndarray, photo: np.ndarray) -> np.ndarray:
-    """Smooth logits and bring them to the photo's size, with the guided filter of He et al.
-
-    In each small window the logits become a linear function of brightness, so that their edges
-    are the photo's.
-    """
-
-    def mean(values: np.ndarray) -> np.ndarray:
-        return cv2.blur(values, (_SMOOTHING, _SMOOTHING))
-
-    light = np.log(cv2.cvtColor(photo, cv2.COLOR_RGB2GRAY) / np.float32(128) + 1 / 16)
-    small = shrink(light)
-    slope = (mean(small * logits) - mean(small) * mean(logits)) / (
-        mean(small * small) - mean(small) ** 2 + 0.01
-    )
-    offset = mean(logits) - slope * mean(small)
-    size = photo.shape[1::-1]
-    return cv2.resize(mean(slope), size) * light + cv2.resize(mean(offset), size)

@@ -13,7 +13,6 @@ import numpy as np
 
 from sameval.core.geometry import bilinear, resized_size
 from sameval.methods.method import Sample
-from sameval_models.exported import GRID
 
 TOKEN_PIXELS = 4
 
@@ -23,6 +22,10 @@ class Features(NamedTuple):
     """[height, width, n]: colour, and colour relative to other parts of the image."""
     tokens: np.ndarray
     """[rows, columns, n]: the encoder's outputs."""
+    colour: np.ndarray
+    """[height, width, 3]: brightness and two hues."""
+    directions: np.ndarray
+    """[rows, columns, n]: the embedding less its mean over the photo, at unit length."""
 
     def tokens_at(self, y: np.ndarray, x: np.ndarray) -> np.ndarray:
         """[len(y), n]: the tokens, resized bilinearly, at those pixels."""
@@ -31,31 +34,47 @@ class Features(NamedTuple):
         return np.einsum("pijn,pi,pj->pn", corners, rows[1][y], columns[1][x])
 
 
-def describe(sample: Sample, outputs: Sequence[str]) -> Features:
-    """The features of a photo, from those outputs of the encoder, the embedding last."""
-    colour = _log_colour(shrink(sample.photo))
-    pixels = [_colour_features(colour)]
+def encode(sample: Sample, outputs: Sequence[str]) -> list[np.ndarray]:
+    """Those outputs of the encoder, each as [rows, columns, n]."""
     encoded = sample.embedding().tensors if outputs else {}
-    tokens = [
-        _on_image(encoded[name], colour.shape, sample.model.family.stretches) for name in outputs
-    ]
-    if tokens:
-        alike = _likeness(tokens[-1])
-        pixels.append(_relative_features(colour, alike, tokens[-1].shape))
-        very_alike = np.square(np.square(alike, out=alike), out=alike)
-        pixels.append(_relative_features(colour, very_alike, tokens[-1].shape))
-    return Features(np.dstack(pixels), np.dstack(tokens or [np.zeros((GRID, GRID, 0), "f")]))
+    size = _small_size(sample.size)
+    return [_on_image(encoded[name], size, sample.model.family.stretches) for name in outputs]
+
+
+def describe(photo: np.ndarray, encoded: Sequence[np.ndarray]) -> Features:
+    """The features of a photo, given what `encode` made of it, with the embedding last."""
+    colour = _log_colour(shrink(photo))
+    pixels = [_colour_features(colour)]
+    if not encoded:
+        nothing = np.zeros((*_grid(colour.shape), 0), np.float32)
+        return Features(pixels[0], nothing, colour, nothing)
+    directions = encoded[-1] - encoded[-1].mean(axis=(0, 1))
+    directions /= np.linalg.norm(directions, axis=2, keepdims=True) + 1e-6
+    alike = _likeness(directions)
+    pixels.append(_relative_features(colour, alike, directions.shape))
+    very_alike = np.square(np.square(alike, out=alike), out=alike)
+    pixels.append(_relative_features(colour, very_alike, directions.shape))
+    return Features(np.dstack(pixels), np.dstack(encoded), colour, directions)
 
 
 def shrink(image: np.ndarray) -> np.ndarray:
     """A photo or a mask at the head's size, as float32."""
-    height, width = (max(1, round(side / TOKEN_PIXELS)) for side in resized_size(*image.shape[:2]))
-    return cv2.resize(image, (width, height), interpolation=cv2.INTER_AREA).astype(np.float32)
+    size = _small_size(image.shape)[::-1]
+    return cv2.resize(image, size, interpolation=cv2.INTER_AREA).astype(np.float32)
+
+
+def _small_size(size: tuple[int, ...]) -> tuple[int, ...]:
+    return tuple(max(1, round(side / TOKEN_PIXELS)) for side in resized_size(*size[:2]))
+
+
+def _grid(size: tuple[int, ...]) -> tuple[int, ...]:
+    """The rows and columns of tokens that cover so many pixels."""
+    return tuple(math.ceil(side / TOKEN_PIXELS) for side in size[:2])
 
 
 def _on_image(tokens: np.ndarray, size: tuple[int, ...], stretched: bool) -> np.ndarray:
     """[tokens, n] -> [rows, columns, n], each normalised, and lying over the photo alone."""
-    rows, columns = (-(-side // TOKEN_PIXELS) for side in size[:2])
+    rows, columns = _grid(size)
     side = math.isqrt(len(tokens))
     tokens = tokens.reshape(side, side, -1)
     if not stretched:
@@ -115,11 +134,9 @@ def _colour_features(colour: np.ndarray) -> np.ndarray:
     return np.dstack(planes).astype(np.float32)
 
 
-def _likeness(tokens: np.ndarray) -> np.ndarray:
+def _likeness(directions: np.ndarray) -> np.ndarray:
     """[tokens, tokens] weights, high between tokens that SAM finds alike."""
-    flat = tokens.reshape(-1, tokens.shape[2])
-    flat = flat - flat.mean(axis=0)
-    flat /= np.linalg.norm(flat, axis=1, keepdims=True) + 1e-6
+    flat = directions.reshape(-1, directions.shape[2])
     weights = flat @ (flat.T * np.float32(6))
     return np.exp(weights, out=weights)
 

@@ -14,6 +14,8 @@ BATCH, EPOCHS, LEAST_STEPS = 512, 8, 300
 RATE, DECAY = 2e-3, 0.3
 DROPOUT = 0.9
 """Of the tokens alone. With less, the network learns its images by heart."""
+LEAN = 0.5
+"""Added to every logit: on photos that it has not seen, the network finds too little shadow."""
 
 
 def train(
@@ -75,4 +77,5 @@ def train(
 
     weights[0] /= spread[:, None]
     biases[0] -= mean @ weights[0]
+    biases[-1] += LEAN
     return list(zip(weights, biases, strict=True))
