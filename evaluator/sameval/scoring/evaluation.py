@@ -89,8 +89,7 @@ class Evaluation:
         return [scene.chosen(s.choose, protocol.select_above) for s in self.selections]
 
     def count(self, scene: Scene, protocol: Protocol) -> list[Counts]:
-        truth = scene.truth(protocol.count_above)
-        return [Counts.of(mask, truth) for mask in self.choose(scene, protocol)]
+        return [scene.counts(s.choose, protocol) for s in self.selections]
 
     def score_image(self, scene: Scene) -> ImageScore:
         counts = np.array([self.count(scene, protocol) for protocol in self.protocols])

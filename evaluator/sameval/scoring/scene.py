@@ -8,6 +8,7 @@ from sameval.core.prediction import Prediction
 from sameval.core.rle import Rle
 from sameval.data.pairs import Pair
 from sameval.data.photos import read_photo
+from sameval.scoring.protocols import Counts, Protocol
 
 Source = Callable[[Pair], Prediction]
 
@@ -22,6 +23,7 @@ class Scene:
         """The ground truth."""
         self._truths: dict[int, Rle] = {}
         self._chosen: dict[tuple[object, int], Rle] = {}
+        self._counts: dict[tuple[object, str], Counts] = {}
         self._found: dict[str, Prediction] = {}
 
     def photo(self) -> np.ndarray:
@@ -39,6 +41,12 @@ class Scene:
         if (choose, above) not in self._chosen:
             self._chosen[choose, above] = choose(self, self.truth(above))
         return self._chosen[choose, above]
+
+    def counts(self, choose: "Callable[[Scene, Rle], Rle]", protocol: Protocol) -> Counts:
+        if (key := (choose, protocol.name)) not in self._counts:
+            mask = self.chosen(choose, protocol.select_above)
+            self._counts[key] = Counts.of(mask, self.truth(protocol.count_above))
+        return self._counts[key]
 
     def found(self, store: str) -> Prediction:
         if store not in self._found:
