@@ -7,6 +7,7 @@ from pathlib import Path, PurePosixPath
 from typing import Self
 
 from sameval.core.batch import log
+from sameval.core.names import ImageName
 from sameval.core.options import SHADOW, Data, each
 from sameval.data.catalog import DATASETS, DEMO, Layout
 from sameval.data.demo import demo_root
@@ -50,16 +51,16 @@ class Dataset:
         return DATASETS[self.name].test_size if official else None
 
     def photo_path(self, name: str) -> Path:
-        subset, _, stem = name.rpartition("/")
+        subset, stem = ImageName.parse(name)
         return self.parts[subset].photos.find(stem, "photo")
 
     def truth_path(self, name: str) -> Path:
-        subset, _, stem = name.rpartition("/")
+        subset, stem = ImageName.parse(name)
         return self.parts[subset].truth.find(stem, "mask")
 
     def all_names(self) -> list[str]:
         return sorted(
-            f"{subset}/{stem}" if subset else stem
+            str(ImageName(subset, stem))
             for subset, part in self.parts.items()
             for stem in part.photos.paths
         )

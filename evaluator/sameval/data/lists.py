@@ -7,10 +7,13 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable
 from pathlib import Path, PurePosixPath
 
+from sameval.core.names import ImageName
 from sameval.data.folders import IMAGE_SUFFIXES, normal
 from sameval_models.errors import SamevalError, near_match, refuse
 
 _FIRST_PATH = re.compile(rf"(.+?(?:{'|'.join(map(re.escape, IMAGE_SUFFIXES))}))[\s,;]", re.I)
+_COMMENT = re.compile(r"\s*#|sep=.$")
+"""The second is Excel's note of the delimiter."""
 _HEADING = re.compile(
     r"(image|img|photo|file|name|stem|path|id)s?([ _]?(name|path|file|id))?", re.I
 )
@@ -33,7 +36,7 @@ def listed_names(path: Path, names: Iterable[str]) -> set[str]:
     lines = {
         number: line
         for number, line in enumerate(text.splitlines(), 1)
-        if line.strip(" \t,;") and (find(line) or not line.lstrip().startswith("#"))
+        if line.strip(" \t,;") and (find(line) or not _COMMENT.match(line))
     }
     chosen, problems = set(), []
     for number, entry in _entries(lines, find).items():
@@ -71,7 +74,7 @@ def matching(names: Iterable[str]) -> Callable[[str], list[str]]:
     """A function from a name, file name or path to the images that it could mean."""
     by_stem = defaultdict(list)
     for name in names:
-        by_stem[name.rpartition("/")[2]].append(name)
+        by_stem[ImageName.parse(name).stem].append(name)
     return lambda text: _matches(normal(text).replace("\\", "/").strip(), by_stem)
 
 

@@ -7,6 +7,7 @@ from pathlib import Path
 
 from sameval.core.batch import Progress, for_each, quiet
 from sameval.core.geometry import Size
+from sameval.core.names import ImageName
 from sameval.data.datasets import Dataset
 from sameval.data.grey import decode_map
 from sameval.data.maps import CUT_OFF, MapFile, aligned_truth, inspect_map, with_scales
@@ -28,11 +29,11 @@ class Photo:
 
     @property
     def subset(self) -> str:
-        return self.name.rpartition("/")[0]
+        return ImageName.parse(self.name).subset
 
     @property
     def stem(self) -> str:
-        return self.name.rpartition("/")[2]
+        return ImageName.parse(self.name).stem
 
 
 @dataclass(frozen=True, slots=True)

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from sameval.core.names import ImageName
 from sameval.core.options import SHADOW
 from sameval.scoring.protocols import PROTOCOLS, Counts
 
@@ -90,7 +91,8 @@ class Result:
         return notes
 
     def counts_of(self, subset: str | None) -> np.ndarray:
-        return self.counts[[subset in (None, name.rpartition("/")[0]) for name in self.image_names]]
+        subsets = (ImageName.parse(name).subset for name in self.image_names)
+        return self.counts[[subset in (None, own) for own in subsets]]
 
     @cached_property
     def rows(self) -> list[Row]:

@@ -7,6 +7,7 @@ from pathlib import Path
 import numpy as np
 
 from sameval.core.batch import Progress, for_each, log
+from sameval.core.names import ImageName
 from sameval.core.prediction import IMPORTED, MASKS, Prediction
 from sameval.core.rle import Rle
 from sameval.data.datasets import Dataset
@@ -102,7 +103,7 @@ class _Files:
         self._stems: dict[Path, Counter[str]] = {home: Counter() for home in self._homes.values()}
         for subset, part in dataset.parts.items():
             self._stems[self._homes[subset]].update(part.photos.paths.keys())
-        wanted = {self._homes[name.rpartition("/")[0]] for name in dataset.names}
+        wanted = {self._homes[ImageName.parse(name).subset] for name in dataset.names}
         self._indexes = {
             home: index(home, stems)
             for home, stems in self._stems.items()
@@ -110,7 +111,7 @@ class _Files:
         }
 
     def find(self, name: str) -> Path:
-        subset, _, stem = name.rpartition("/")
+        subset, stem = ImageName.parse(name)
         home = self._homes[subset]
         if self._stems[home][stem] > 1:
             raise SamevalError(
