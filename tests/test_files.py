@@ -237,7 +237,7 @@ def test_odd_names_clutter_and_an_extra_level(tmp_path):
         "# chosen\nfilename\na b+(c)  # the first\nx.png\n",
         "image,label\na b+(c),1\nx.png,0\n,\n",
         ";name;split\n0;a b+(c).png;test\n1;x.png.png;test\n",
-        ("sep=;\nname;split\na b+(c);test\nx.png;test\n", "utf-8"),
+        "sep=;\nname;split\na b+(c);test\nx.png;test\n",
     ],
 )
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-16"])
