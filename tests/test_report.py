@@ -114,6 +114,34 @@ def test_a_study_is_labelled_by_what_differs(scenes, tiny, tiny2, tmp_path):
         bers
     )
     assert (tmp_path / f"report/figures/{table.stem}.pdf").exists()
+    by_settings = {
+        (r["points_per_side"], r["box_nms_thresh"]): r for r in rows(tmp_path, table.stem)
+    }
+    nearest = float(by_settings["2", "0.6"]["iou BER"])
+    changes = rows(tmp_path, f"differences-{table.stem}")
+    assert len(changes) == 5
+    for row in changes:
+        ber = float(by_settings[row["points_per_side"], row["box_nms_thresh"]]["iou BER"])
+        assert float(row["iou Change"]) == pytest.approx(ber - nearest)
+
+
+def test_the_baseline_is_compared_once_and_stands_for_no_run(scenes, tmp_path):
+    for name in ("guesses", "truth"):
+        maps = scenes.root / name
+        sameval.score(
+            data=scenes.data(), predictions=maps, select="threshold", output=f"runs/{name}"
+        )
+    sameval.score(
+        data=scenes.data(),
+        masks=scenes.root / "masks",
+        select=["threshold", "iou"],
+        output="runs/sam",
+    )
+    page = sameval.report("runs", "report").read_text("utf-8")
+    pairs = [frozenset([row["A"], row["B"]]) for row in rows(tmp_path, "differences")]
+    assert len(pairs) == len(set(pairs)) == 6
+    assert "by the BER of iou" in page
+    assert "by the BER of threshold" not in page
 
 
 def test_pdf_panels_keep_the_photos_resolution_and_name_no_file(tmp_path):

@@ -130,9 +130,13 @@ def _content(
 
 def _sweep(
     parts: ReportFolder, sweep: Sweep, studies: list[Study], colours: charts.Colours
-) -> tuple[Any, Any]:
+) -> tuple[Any, Any, Any]:
     about = [studies[index] for index in sweep.members], sweep.settings, studies[sweep.central]
-    return parts.table(statistics.sweep(*about)), parts.figure(charts.sweep(*about, colours))
+    return (
+        parts.table(statistics.sweep(*about)),
+        parts.figure(charts.sweep(*about, colours)),
+        parts.table(statistics.sweep_differences(*about)),
+    )
 
 
 def _usable(select: str | Sequence[str], run: RunFolder) -> list[Selection]:

@@ -17,7 +17,11 @@ from sameval.reporting.drawing import STYLE, Drawing, wrapped
 from sameval.reporting.study import Study
 
 _OKABE_ITO = ["#0072B2", "#E69F00", "#009E73", "#CC79A7", "#56B4E9", "#D55E00", "#555555"]
-_PALETTE = [*_OKABE_ITO, *(to_hex(colormaps["tab20b"](7 * i % 20)) for i in range(20))]
+_SHADES = [("tab20b", 0), ("tab20c", 1), ("tab20b", 2), ("tab20b", 1)]
+"""Each has five hues, four places apart. The palest shades would not show as lines."""
+_PALETTE = _OKABE_ITO + [
+    to_hex(colormaps[name](4 * hue + shade)) for name, shade in _SHADES for hue in range(5)
+]
 _PLAIN = "#7A8794"
 _DASHES = ["-", "--", ":", "-."]
 _MARKERS = "os^Dv"
@@ -36,7 +40,8 @@ def _panels(
 ) -> tuple[Figure, list[Axes]]:
     columns = min(len(titles), columns)
     rows = math.ceil(len(titles) / columns)
-    figure = Figure((min(4.6 * columns, 10.5), 2.8 * rows), layout="constrained")
+    figure = Figure((min(4.6 * columns, 10.5), 2.8 * rows))
+    figure.set_layout_engine("constrained", hspace=0.08)
     axes: list[Axes] = []
     for index, title in enumerate(titles):
         first = axes[0] if axes else None
@@ -121,20 +126,21 @@ def sweep(
     for chart, (setting, name) in zip(axes, panels, strict=True):
         owner = next(s for s in [central, *studies] if name in s.result.selections)
         colour = colours[owner.methods[owner.result.selections.index(name)]]
-        lines = defaultdict(list)
+        lines, others = defaultdict(list), [other for other in settings if other != setting]
         for study in studies:
             values = study.record.identity
-            others = ", ".join(
-                f"{other} {values[other]:g}" for other in settings if other != setting
-            )
-            lines[others].append((values[setting], statistics.ber_of(study, name)))
+            label = ", ".join(f"{values[other]:g}" for other in others)
+            lines[label].append((values[setting], statistics.ber_of(study, name)))
         styles = zip(itertools.cycle(_DASHES), itertools.cycle(_MARKERS))
         for (label, points), (dash, marker) in zip(lines.items(), styles, strict=False):
             x, y = zip(*sorted(points), strict=True)
             chart.plot(x, y, ls=dash, marker=marker, ms=4, color=colour, label=label)
         chart.set(xlabel=setting, ylabel="Standard BER")
-        if 1 < len(lines) <= 6:
-            chart.legend(fontsize=7)
+        if 1 < len(lines) <= 12 and name == names[-1]:
+            title = ",\n".join(others)
+            chart.legend(
+                title=title, title_fontsize=7, fontsize=7, loc=(1.02, 0.3), handlelength=3.5
+            )
     caption = (
         f"{central.about.dataset_title}: BER of {central.record.traits()[0]} against each setting."
     )

@@ -88,7 +88,7 @@ def _floats(table: Table) -> list[str]:
             rf"\begin{{{kind}}}[tp]",
             r"\centering\footnotesize\setlength{\tabcolsep}{4pt}",
             rf"\caption{{{_title(table)}, continued}}" if first else _caption(table),
-            r"\resizebox{\ifdim\width>\linewidth\linewidth\else\width\fi}{!}{%",
+            r"\sbox0{\resizebox{\ifdim\width>\linewidth\linewidth\else\width\fi}{!}{%",
             rf"\begin{{tabular}}{{{_alignments(table)}}}",
             r"\toprule",
             *_latex_groups(table),
@@ -96,8 +96,10 @@ def _floats(table: Table) -> list[str]:
             r"\midrule",
             *_latex_body(table, table.lines[first : first + _FLOAT_LINES]),
             r"\bottomrule",
-            r"\end{tabular}}\smallskip",
+            r"\end{tabular}}}",
+            r"\usebox0\par\smallskip\parbox{\wd0}{%",
             *_notes(table),
+            "}",
             rf"\end{{{kind}}}",
         ]
         if number % 10 == 9:  # LaTeX holds only so many floats.
@@ -190,7 +192,7 @@ def latex_document(tables: Sequence[Table]) -> str:
     ]
     for number, table in enumerate(table for table in tables if not table.is_listing):
         lines.append(rf"\input{{{table.name}.tex}}" + (r"\clearpage" if number % 8 == 7 else ""))
-    lines += [r"\nocite{*}\bibliographystyle{plain}\bibliography{../sources}", r"\onecolumn"]
+    lines += [r"\clearpage\nocite{*}\bibliographystyle{plain}\bibliography{../sources}\onecolumn"]
     lines += [rf"\input{{{table.name}.tex}}\clearpage" for table in tables if table.is_listing]
     return "\n".join([*lines, r"\end{document}"]) + "\n"
 

@@ -109,7 +109,7 @@ def of_run(study: Study, named: Sequence[Pair]) -> Iterator[Drawing]:
     """Figures 3 to 5: the `named` images, or the best, median and worst."""
     evaluation, ranked = study.evaluation, [study.evaluation.pairs[i] for i in study.ranked()]
     middle, few = len(ranked) // 2, min(3, max(len(ranked) // 3, 1))
-    order = f"by the BER of {evaluation.selections[0].label}"
+    order = f"by the BER of {study.leading_label}"
 
     def drawing(name: str, text: str, labelled: list[tuple[str, Pair]]) -> Drawing:
         caption = f"Figure {text}. {_listed([pair for _, pair in labelled])}"

@@ -116,32 +116,35 @@ def measures(studies: Sequence[Study]) -> Table:
 
 
 def differences(studies: Sequence[Study]) -> list[Table]:
-    lines = []
-    for a, i, b, j in _comparisons(studies):
-        figures = [
-            a.errors[i, 0] - b.errors[j, 0],
-            *interval(a.resampled_bers[:, i] - b.resampled_bers[:, j]),
-        ]
+    lines = {}  # The threshold is one method, however many runs select it.
+    for a, i, b, j in (c for group in by_image_set(studies) for c in _comparisons(group)):
         notes = oracle_notes(a.result.selections[i]) or oracle_notes(b.result.selections[j])
-        lines.append(Line([a.about.dataset_title, a.methods[i], b.methods[j], *figures], notes))
+        names = a.about.dataset_title, a.methods[i], b.methods[j]
+        key = a.image_set, frozenset(names[1:])
+        lines[key] = Line([*names, *_difference(a, i, b, j)], notes)
     columns = ["Dataset", "A", "B", "A minus B", *_BOUNDS]
     remark = f"{_method(studies[0].seed)} A and B are scored on the same resamples."
     title = "Paired differences in standard BER"
-    return [Table("differences", title, columns, lines, [remark])] if lines else []
+    return [Table("differences", title, columns, list(lines.values()), [remark])] if lines else []
+
+
+def _difference(a: Study, i: int, b: Study, j: int) -> list[float]:
+    """The BER of selection `i` of one run less that of `j` of another, and its interval."""
+    resampled = a.resampled_bers[:, i] - b.resampled_bers[:, j]
+    return [a.errors[i, 0] - b.errors[j, 0], *interval(resampled)]
 
 
 def _comparisons(studies: Sequence[Study]) -> Iterator[tuple[Study, int, Study, int]]:
-    """The selections of each run against each other; then for two runs on the same images, like
-    selections, or all of them if they have none in common."""
+    """The selections of each run against each other; then for two runs, like selections, or all of
+    them if they have none in common."""
     for study in studies:
         for i, j in itertools.combinations(range(len(study.methods)), 2):
             yield study, i, study, j
-    for group in by_image_set(studies):
-        for a, b in itertools.combinations(group, 2):
-            every = itertools.product(range(len(a.methods)), range(len(b.methods)))
-            pairs = [(i, j) for i, j in every if a.methods[i] != b.methods[j]]
-            like = [(i, j) for i, j in pairs if a.result.selections[i] == b.result.selections[j]]
-            yield from ((a, i, b, j) for i, j in like or pairs)
+    for a, b in itertools.combinations(studies, 2):
+        every = itertools.product(range(len(a.methods)), range(len(b.methods)))
+        pairs = [(i, j) for i, j in every if a.methods[i] != b.methods[j]]
+        like = [(i, j) for i, j in pairs if a.result.selections[i] == b.result.selections[j]]
+        yield from ((a, i, b, j) for i, j in like or pairs)
 
 
 def swept_selections(studies: Sequence[Study]) -> list[str | None]:
@@ -159,7 +162,7 @@ def sweep(studies: Sequence[Study], settings: Sequence[str], central: Study) -> 
     names, lines = swept_selections(studies), []
     bers = np.array([[ber_of(study, name) for name in names] for study in studies])
     for study, own in zip(studies, bers, strict=True):
-        cells: list[Cell] = [f"{study.record.identity[name]:g}" for name in settings]
+        cells = _values(study, settings)
         cells.append(float(np.mean([len(image.mask_shares) for image in study.images])))
         bold = len(cells) + 3 * np.flatnonzero(own == np.fmin.reduce(bers))
         for name, ber in zip(names, own, strict=True):
@@ -175,6 +178,34 @@ def sweep(studies: Sequence[Study], settings: Sequence[str], central: Study) -> 
         {"Masks an image": 1},
         groups=[("", len(settings) + 1), *((str(name), 3) for name in names)],
     )
+
+
+def sweep_differences(studies: Sequence[Study], settings: Sequence[str], central: Study) -> Table:
+    names, lines = swept_selections(studies), []
+    for study in studies:
+        cells, own, theirs = _values(study, settings), study.result, central.result
+        for name in names:
+            if name in own.selections and name in theirs.selections:
+                i, j = own.selections.index(name), theirs.selections.index(name)
+                cells += _difference(study, i, central, j)
+            else:
+                cells += [None] * 3
+        if study is not central:
+            lines.append(Line(cells))
+    base = ", ".join(map("{} {}".format, settings, _values(central, settings)))
+    return Table(
+        f"differences-sweep-{central.slug}",
+        f"{central.about.dataset_title}: change in the standard BER of "
+        f"{central.record.traits()[0]} from {base}",
+        [*settings, *["Change", *_BOUNDS] * len(names)],
+        lines,
+        [ORACLE, f"{_method(central.seed)} Both sides are scored on the same resamples."],
+        groups=[("", len(settings)), *((str(name), 3) for name in names)],
+    )
+
+
+def _values(study: Study, settings: Sequence[str]) -> list[Cell]:
+    return [f"{study.record.identity[name]:g}" for name in settings]
 
 
 def bers_by_clicks(study: Study) -> np.ndarray:

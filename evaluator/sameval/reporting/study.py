@@ -37,6 +37,11 @@ def image_set(evaluation: Evaluation) -> str:
     return fingerprint([[pair.photo.sha256, pair.truth.sha256] for pair in evaluation.pairs])
 
 
+def leading(evaluation: Evaluation) -> int:
+    """Which selection stands for a run in its pictures: the first that is not just the baseline."""
+    return next((index for index, s in enumerate(evaluation.selections) if s.needs), 0)
+
+
 @dataclass(frozen=True)
 class ImageFacts:
     standard: list[Counts]
@@ -80,7 +85,7 @@ class Study:
                     path = f"masks/{slug}/{selection.label}/{photo.name}.png"
                     save(path, map_png_bytes(mask.to_pixels()))
             if thumbnail_side:
-                parts = scene.photo(), chosen[0].to_pixels(), truth.to_pixels()
+                parts = scene.photo(), chosen[leading(evaluation)].to_pixels(), truth.to_pixels()
                 small = [fitted(part, thumbnail_side) for part in parts]
                 picture = np.hstack([small[0], error_overlay(*small)])
                 thumbnail = data_url(Image.fromarray(picture), 55)
@@ -102,6 +107,10 @@ class Study:
     @property
     def title(self) -> str:
         return f"{self.about.dataset_title}: {self.about.label}"
+
+    @property
+    def leading_label(self) -> str:
+        return self.evaluation.selections[leading(self.evaluation)].label
 
     @property
     def has_masks(self) -> bool:
@@ -142,6 +151,6 @@ class Study:
         return 100 * (tp + fn) / self.counts[:, 0].sum(axis=1)
 
     def ranked(self) -> np.ndarray:
-        """Images from best to worst by the first selection's BER, without those that have none."""
-        bers = self.bers[:, 0]
+        """Images from best to worst by the leading BER, without those that have none."""
+        bers = self.bers[:, leading(self.evaluation)]
         return np.argsort(bers, kind="stable")[: np.count_nonzero(~np.isnan(bers)) or None]

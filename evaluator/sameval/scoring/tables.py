@@ -5,6 +5,7 @@ from collections.abc import Sequence
 
 from sameval.core.options import SHADOW
 from sameval.core.table import Cell, Line, Table
+from sameval.data.catalog import DATASETS
 from sameval.scoring.literature import ORACLE, SOURCE, compare
 from sameval.scoring.measures import MEASURES
 from sameval.scoring.protocols import PROTOCOLS
@@ -58,7 +59,7 @@ def comparison_tables(results: Sequence[Result]) -> list[Table]:
             tables.append(
                 Table(
                     f"table-{number}-{dataset}",
-                    f"Table {roman}: {group[0].about.dataset_title}, beside published results",
+                    f"Table {roman}: {DATASETS[dataset].title}, beside published results",
                     ["Rank", "Method", *error_columns(), "Protocol", "Source"],
                     lines,
                     [f"Published rows are as printed in {SOURCE}."],
