@@ -23,6 +23,10 @@ STYLE: dict[Any, Any] = {
     "pdf.fonttype": 42,
     "pdf.compression": 3,
 }
+_SAVING: dict[str, dict[str, Any]] = {
+    "pdf": {"metadata": {"CreationDate": None}},
+    "png": {"pil_kwargs": {"compress_level": 3}},  # Twice as fast as the default, and 8% larger.
+}
 
 
 @dataclass(frozen=True)
@@ -40,8 +44,7 @@ def render(figure: Figure, kind: str) -> bytes:
         picture.set_interpolation("none" if kind == "pdf" else "antialiased")
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing")
-        undated = {"CreationDate": None} if kind == "pdf" else None
-        figure.savefig(encoded, format=kind, dpi=170, metadata=undated)
+        figure.savefig(encoded, format=kind, dpi=170, **_SAVING[kind])
     return encoded.getvalue()
 
 
