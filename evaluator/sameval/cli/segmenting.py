@@ -81,7 +81,7 @@ def fit(
 ) -> None:
     """Fit a small shadow detector on SAM's encoder and the image's colours.
 
-    Example: sameval fit --dataset sbu --model vit_b --output head.onnx
+    Example: sameval fit --dataset sbu --model sam2.1_hiera_base_plus --output head.onnx
     """
     from sameval.cli.terminal import print_path, progress
 
