@@ -11,7 +11,7 @@ from typer.testing import CliRunner
 import sameval
 from sameval.cli import app
 from sameval.commands import doctor
-from support import QUICK_OPTIONS, Scenes, cli
+from support import QUICK, QUICK_OPTIONS, Scenes, cli
 
 
 @pytest.mark.parametrize("command", [info.callback.__name__ for info in app.registered_commands])
@@ -86,6 +86,20 @@ def test_version_and_completion(monkeypatch):
 )
 def test_bad_input_is_named(arguments, named):
     assert named in cli(*arguments.split(), fails=True).stderr
+
+
+def test_several_runs_end_with_one_table_of_them_all(scenes, compute):
+    (own,) = sameval.run(scenes.data(), compute, QUICK, select="iou", name="a", output="a")
+    maps = scenes.score(select="threshold", name="b", output="b")
+    assert "All runs" not in cli("score", "a").stdout
+    heading, _, first, second, note = (
+        cli("score", "a", "b").stdout.split("the standard protocol\n")[-1].strip().splitlines()
+    )
+    bers = [f"{row.ber:.2f}" for row in [own.rows[0], *maps[0].rows[:2]]]
+    assert heading.split()[3:] == ["iou", "prediction", "threshold"]
+    assert first.split()[1:] == ["a", "3", bers[0], "-", "-"]
+    assert second.split()[1:] == ["b", "3", "-", *bers[1:]]
+    assert note == "Oracles, which look at the ground truth: iou."
 
 
 def test_bench(tiny):

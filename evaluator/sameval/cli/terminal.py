@@ -19,7 +19,7 @@ from rich.text import Text
 from sameval.core.batch import Progress, log
 from sameval.core.table import Table
 from sameval.scoring.result import Result
-from sameval.scoring.tables import comparison_tables, results_table
+from sameval.scoring.tables import comparison_tables, overview_table, results_table
 from sameval_models.errors import printable
 
 _QUIET_SECONDS = 2
@@ -121,6 +121,8 @@ def print_results(results: Sequence[Result], as_json: bool, compare: bool) -> No
         return
     for result in results:
         print_table(results_table(result))
+    if len(results) > 1:
+        print_table(overview_table(results))
     if compare:
         tables = comparison_tables(results)
         for table in tables:

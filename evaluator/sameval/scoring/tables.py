@@ -42,6 +42,25 @@ def results_table(result: Result) -> Table:
     return Table("results", title, columns, lines, result.notes, MEASURE_DECIMALS)
 
 
+def overview_table(results: Sequence[Result]) -> Table:
+    """Several runs' BERs side by side, under the first of their protocols."""
+    protocol = results[0].protocols[0]
+    selections = list(dict.fromkeys(name for result in results for name in result.selections))
+    lines = []
+    for result in results:
+        rows = [row for row in result.rows if row.protocol == protocol and row.subset is None]
+        bers = {row.selection: row.ber for row in rows}
+        about = [result.about.dataset_title, result.about.label, len(result.counts)]
+        lines.append(Line([*about, *map(bers.get, selections)]))
+    columns = ["Dataset", "Run", "Images", *(SELECTIONS[name].label for name in selections)]
+    oracles = [SELECTIONS[name].label for name in selections if SELECTIONS[name].oracle]
+    remarks = [f"Oracles, which look at the ground truth: {', '.join(oracles)}."] if oracles else []
+    remarks += filter(None, [PROTOCOLS[protocol].note])
+    return Table(
+        "overview", f"All runs: BER under the {protocol} protocol", columns, lines, remarks
+    )
+
+
 def comparison_tables(results: Sequence[Result]) -> list[Table]:
     """The paper's Tables I and II with our rows, one table for each dataset."""
     by_dataset = defaultdict(list)
