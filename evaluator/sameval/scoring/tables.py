@@ -50,8 +50,8 @@ def overview_table(results: Sequence[Result]) -> Table:
     for result in results:
         rows = [row for row in result.rows if row.protocol == protocol and row.subset is None]
         bers = {row.selection: row.ber for row in rows}
-        about = [result.about.dataset_title, result.about.label, len(result.counts)]
-        lines.append(Line([*about, *map(bers.get, selections)]))
+        cells: list[Cell] = [result.about.dataset_title, result.about.label, len(result.counts)]
+        lines.append(Line([*cells, *(bers.get(name) for name in selections)]))
     columns = ["Dataset", "Run", "Images", *(SELECTIONS[name].label for name in selections)]
     oracles = [SELECTIONS[name].label for name in selections if SELECTIONS[name].oracle]
     remarks = [f"Oracles, which look at the ground truth: {', '.join(oracles)}."] if oracles else []
