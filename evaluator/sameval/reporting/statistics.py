@@ -47,7 +47,8 @@ def summary(studies: Sequence[Study]) -> Table:
             ):
                 figures[selection.oracle, method][place] = errors
     lines = []
-    for oracle, section in [(False, "Without the ground truth"), (True, "With the ground truth")]:
+    sections = {False: "Without the ground truth", True: "Oracles, with the ground truth"}
+    for oracle, section in sections.items():
         methods = {method: errors for (kind, method), errors in figures.items() if kind == oracle}
         best = np.fmin.reduce([errors[:, 0] for errors in methods.values()], initial=np.nan)
         for index, (method, errors) in enumerate(methods.items()):
