@@ -91,6 +91,17 @@ def test_the_summary_sets_oracles_apart_and_the_best_in_bold(made):
     assert (within["A"], within["B"]) == ("<b>, f-measure", "<b>, iou")
 
 
+def test_the_summary_keeps_a_method_together_across_datasets(scenes, tmp_path):
+    runs = [("Yard", "A", ["iou"]), ("Park", "B", ["iou"]), ("Park", "A", ["iou", "union"])]
+    for index, (dataset, name, select) in enumerate(runs):
+        data = scenes.data(dataset_name=dataset, limit=2 if dataset == "Yard" else None)
+        masks = scenes.root / "masks"
+        sameval.score(data=data, masks=masks, select=select, name=name, output=f"runs/{index}")
+    sameval.report("runs", "report")
+    methods = [row["Method"] for row in rows(tmp_path, "summary")]
+    assert methods == ["A, iou", "A, union", "B, iou"]
+
+
 def test_a_study_is_labelled_by_what_differs(scenes, tiny, tiny2, tmp_path):
     data = scenes.data(dataset_name="Yard", target="puddle")
     sameval.run(data, sameval.Compute([tiny, tiny2]), QUICK, select=["iou", "click"], clicks=3)

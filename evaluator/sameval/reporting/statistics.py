@@ -40,12 +40,14 @@ def summary(studies: Sequence[Study]) -> Table:
     figures: dict[tuple[bool, str], np.ndarray] = defaultdict(
         lambda: np.full((len(sets), 3), np.nan)
     )
-    for place, group in enumerate(sets):
-        for study in group:
-            for selection, method, errors in zip(
-                study.evaluation.selections, study.methods, study.errors, strict=True
-            ):
-                figures[selection.oracle, method][place] = errors
+    labels = [study.about.label for study in studies]
+    placed = [(place, study) for place, group in enumerate(sets) for study in group]
+    # A model's rows stay together, though its selections may differ from one dataset to the next.
+    for place, study in sorted(placed, key=lambda pair: labels.index(pair[1].about.label)):
+        for selection, method, errors in zip(
+            study.evaluation.selections, study.methods, study.errors, strict=True
+        ):
+            figures[selection.oracle, method][place] = errors
     lines = []
     sections = {False: "Without the ground truth", True: "Oracles, with the ground truth"}
     for oracle, section in sections.items():
