@@ -139,6 +139,7 @@ def _attach_webgpu(options: ort.SessionOptions, index: int, precision: str) -> N
         raise SamevalError("It finds no adapter.")
     settings = {
         "enableInt64": "1",  # Or a tensor goes to the host to be sliced or gathered from.
+        "enableRobustness": "1",  # Plug-in 0.6.0's Transpose reads past the end of its input.
         # When plug-in 0.5.0 reuses buffers, some tensors come out as zeros, with no error.
         "storageBufferCacheMode": "disabled",
     }
