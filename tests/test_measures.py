@@ -2,7 +2,6 @@ import pickle
 import tracemalloc
 
 import numpy as np
-import py_sod_metrics as sod
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -24,7 +23,13 @@ def scene(seed, softness, level=0.05):
     return np.uint8(128 + (127 if softness < 0.01 else 90) * np.tanh(logits)), grey(truth > level)
 
 
+def pysodmetrics():
+    """Not in the `test` extra, since it would hold numpy and OpenCV back. `.ci/run` adds it."""
+    return pytest.importorskip("py_sod_metrics")
+
+
 def theirs(pairs):
+    sod = pysodmetrics()
     metrics = sod.MAE(), sod.Smeasure(), sod.Emeasure(), sod.Fmeasure(), sod.WeightedFmeasure()
     for metric in metrics:
         for prediction, truth in pairs:
@@ -49,6 +54,7 @@ def test_measures_agree_with_pysodmetrics(seed, softness, level):
 
 
 def test_measures_of_masks_agree_with_pysodmetrics():
+    sod = pysodmetrics()
     kinds = {"with_dynamic": False, "with_adaptive": False, "with_binary": True}
     handlers = {
         "iou": sod.IOUHandler(**kinds),

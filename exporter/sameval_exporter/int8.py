@@ -42,7 +42,7 @@ class Int8Layers(Layers):
         g = self.g
         mean, square = np.mean([seen[site] for seen in self._observations], axis=0, dtype=float)
         deviation = np.sqrt(np.maximum(square - mean**2, 0))
-        columns = np.sqrt(sum(np.square(layer.weight).sum(axis=0) for layer in layers))
+        columns = np.sqrt(np.sum([np.square(layer.weight).sum(axis=0) for layer in layers], axis=0))
         # The floors are for channels that those scenes leave constant, and others may not.
         spread = np.sqrt(_floored(deviation) / _floored(columns)).astype(np.float32)
         if norm:

@@ -25,7 +25,7 @@ class Affine(NamedTuple):
     bias: np.ndarray | None = None
 
     @classmethod
-    def of(cls, layer: Weights) -> "Affine":
+    def of(cls, layer: Weights) -> Affine:
         return cls(layer.weight, layer.bias)
 
 

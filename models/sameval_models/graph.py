@@ -28,8 +28,8 @@ def _value(name: str, shape: Shape | None, dtype: npt.DTypeLike) -> ValueInfoPro
     return helper.make_tensor_value_info(name, _onnx_type(dtype), shape)
 
 
-def _operator(op: str, reflected: bool = False) -> Callable[["Tensor", Any], "Tensor"]:
-    def apply(tensor: "Tensor", other: Any) -> "Tensor":
+def _operator(op: str, reflected: bool = False) -> Callable[[Tensor, Any], Tensor]:
+    def apply(tensor: Tensor, other: Any) -> Tensor:
         return tensor.graph.node(op, *((other, tensor) if reflected else (tensor, other)))
 
     return apply
@@ -40,7 +40,7 @@ class Tensor:
 
     __array_ufunc__ = None  # Makes `array @ tensor` come here rather than to numpy.
 
-    def __init__(self, graph: "Graph", name: str, scope: "_Scope") -> None:
+    def __init__(self, graph: Graph, name: str, scope: _Scope) -> None:
         self.graph, self.name, self.scope = graph, name, scope
 
     __add__, __sub__, __mul__ = _operator("Add"), _operator("Sub"), _operator("Mul")
@@ -48,29 +48,29 @@ class Tensor:
     __rmatmul__ = _operator("MatMul", reflected=True)
     __gt__, __le__, __and__ = _operator("Greater"), _operator("LessOrEqual"), _operator("And")
 
-    def __neg__(self) -> "Tensor":
+    def __neg__(self) -> Tensor:
         return self * -1.0  # Thirty times faster than Neg on the CPU provider.
 
-    def reshape(self, *shape: int) -> "Tensor":
+    def reshape(self, *shape: int) -> Tensor:
         """As in numpy, except that 0 keeps the size of that axis."""
         return self.graph.Reshape(self, shape)
 
-    def transpose(self, *axes: int) -> "Tensor":
+    def transpose(self, *axes: int) -> Tensor:
         return self.graph.Transpose(self, perm=axes)
 
-    def take(self, indices: Any, axis: int = 0) -> "Tensor":
+    def take(self, indices: Any, axis: int = 0) -> Tensor:
         return self.graph.Gather(self, indices, axis=axis)
 
-    def astype(self, dtype: npt.DTypeLike) -> "Tensor":
+    def astype(self, dtype: npt.DTypeLike) -> Tensor:
         return self.graph.Cast(self, to=_onnx_type(dtype))
 
-    def max(self, axis: int, keepdims: bool = False) -> "Tensor":
+    def max(self, axis: int, keepdims: bool = False) -> Tensor:
         return self.graph.ReduceMax(self, axes=[axis], keepdims=int(keepdims))
 
-    def sum(self, axis: int, keepdims: bool = False) -> "Tensor":
+    def sum(self, axis: int, keepdims: bool = False) -> Tensor:
         return self.graph.ReduceSum(self, [axis], keepdims=int(keepdims))
 
-    def slice(self, axis: int, start: int, stop: int = 2**31 - 1) -> "Tensor":
+    def slice(self, axis: int, start: int, stop: int = 2**31 - 1) -> Tensor:
         return self.graph.Slice(self, [start], [stop], [axis])
 
 
@@ -154,7 +154,7 @@ class Graph:
         return Tensor(self, name, scope)
 
     @contextmanager
-    def loop(self, count: int) -> Iterator["Loop"]:
+    def loop(self, count: int) -> Iterator[Loop]:
         """What follows from the loop's items runs `count` times, one after another."""
         outer = self._innermost
         loop = Loop(self, count, outer)

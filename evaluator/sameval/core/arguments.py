@@ -9,17 +9,16 @@ import types
 import typing
 from collections.abc import Callable, Collection, Iterable, Mapping
 from dataclasses import fields
-from typing import Any, ParamSpec, TypeVar
+from typing import Any
 
 from sameval_models.errors import SamevalError, near_match
-
-Arguments = ParamSpec("Arguments")
-Returned = TypeVar("Returned")
 
 _ACCEPTED = {int: numbers.Integral, float: numbers.Real}
 
 
-def checked(function: Callable[Arguments, Returned]) -> Callable[Arguments, Returned]:
+def checked[**Arguments, Returned](
+    function: Callable[Arguments, Returned],
+) -> Callable[Arguments, Returned]:
     signature = inspect.signature(function)
 
     @functools.wraps(function)
@@ -52,7 +51,7 @@ def _fits(value: Any, annotation: Any) -> bool:
     kind, parts = typing.get_origin(annotation) or annotation, typing.get_args(annotation)
     if kind in (Any, inspect.Parameter.empty):
         return True
-    if kind in (types.UnionType, typing.Union):
+    if kind is typing.Union:
         return any(_fits(value, part) for part in parts)
     if kind is bool:
         return value in (True, False) if isinstance(value, typing.Hashable) else False
@@ -67,7 +66,7 @@ def _fits(value: Any, annotation: Any) -> bool:
 
 def _in_words(annotation: Any) -> str:
     kind, parts = typing.get_origin(annotation) or annotation, typing.get_args(annotation)
-    if kind in (types.UnionType, typing.Union):
+    if kind is typing.Union:
         return " or ".join(dict.fromkeys(map(_in_words, parts)))
     if parts and issubclass(kind, Iterable) and kind is not Mapping:
         return "a list" if parts[0] is Any else f"a list of ({_in_words(parts[0])})"

@@ -8,12 +8,9 @@ from collections import defaultdict, deque
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
-from typing import TypeVar
 
 from sameval_models.errors import SamevalError, refuse
 
-Item = TypeVar("Item")
-Done = TypeVar("Done")
 Progress = Callable[[str, int, int], None]
 """Called with a stage's name, how many of its steps are done, and how many it has."""
 
@@ -40,7 +37,7 @@ def quiet(stage: str, done: int, total: int) -> None:
     """The default `Progress`."""
 
 
-def for_each(
+def for_each[Item, Done](
     work: Callable[[Item], Done],
     items: Sequence[Item],
     stage: str,

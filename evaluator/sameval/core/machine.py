@@ -31,8 +31,8 @@ def available_threads() -> int:
     """One thread for each physical core that this process may use."""
     import psutil
 
-    allowed = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
-    return min(allowed or 1, psutil.cpu_count(logical=False) or allowed or 1)
+    allowed = os.process_cpu_count() or 1
+    return min(allowed, psutil.cpu_count(logical=False) or allowed)
 
 
 def has_nvidia_card() -> bool:

@@ -59,7 +59,7 @@ class Rle:
         return cls(size, np.zeros(0, np.int64))
 
     @classmethod
-    def union(cls, masks: "Sequence[Rle]", size: Size) -> Self:
+    def union(cls, masks: Sequence[Rle], size: Size) -> Self:
         edges = np.concatenate([np.zeros(0, np.int64), *(mask.edges for mask in masks)])
         places, which = np.unique(edges, return_inverse=True)
         steps = np.bincount(which, np.resize([1, -1], len(edges)), len(places))
@@ -102,7 +102,7 @@ class Rle:
         run = np.searchsorted(self.edges, indices, side="right")
         return covered[run] + (indices - edges[run]) * inside[run]
 
-    def overlaps(self, others: "Sequence[Rle]") -> np.ndarray:
+    def overlaps(self, others: Sequence[Rle]) -> np.ndarray:
         """The pixels that this mask shares with each of the others."""
         before = self.area_before(np.concatenate([self.edges[:0], *(m.edges for m in others)]))
         totals = np.concatenate([[0], (before[1::2] - before[::2]).cumsum()])

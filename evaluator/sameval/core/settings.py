@@ -137,7 +137,7 @@ def is_whole(setting: Field) -> bool:
 def _checked_grids(grids: Grids, layers: int) -> Grids:
     try:
         checked = tuple(tuple((float(x), float(y)) for x, y in grid) for grid in grids)[:layers]
-    except (TypeError, ValueError):
+    except TypeError, ValueError:
         checked = ()
     in_range = all(0 <= value <= 1 for grid in checked for point in grid for value in point)
     sized = all(0 < len(grid) <= MAX_SIDE_POINTS**2 for grid in checked)

@@ -67,11 +67,11 @@ class Index:
         self._unclaimed = [name for name in self.paths if name not in photos]
 
     @classmethod
-    def of_photos(cls, folder: Path) -> "Index":
+    def of_photos(cls, folder: Path) -> Index:
         return cls(folder, ((path.stem, path) for path in image_files(folder)))
 
     @classmethod
-    def of_maps(cls, folder: Path, photos: Collection[str]) -> "Index":
+    def of_maps(cls, folder: Path, photos: Collection[str]) -> Index:
         """Masks or predictions, named as the `photos` are but for an ending that all share."""
         files = image_files(folder, (*IMAGE_SUFFIXES, ARRAY_SUFFIX))
         pictured = {path.stem for path in files if path.suffix.lower() != ARRAY_SUFFIX}

@@ -45,7 +45,7 @@ class EmbeddingCache:
                 with np.load(path) as archive:
                     tensors[name] = archive[path.stem]
                 _mark_used(path)
-            except (OSError, ValueError, KeyError, EOFError, RuntimeError, zipfile.BadZipFile):
+            except OSError, ValueError, KeyError, EOFError, RuntimeError, zipfile.BadZipFile:
                 return None
         return tensors
 

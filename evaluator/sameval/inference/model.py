@@ -4,7 +4,7 @@ import threading
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple
 
 import numpy as np
 
@@ -16,8 +16,6 @@ from sameval_models.exported import CANDIDATES, GRID, ExportedModel
 from sameval_models.graph import Graph
 from sameval_models.storage import digest, fingerprint
 
-Item = TypeVar("Item")
-Done = TypeVar("Done")
 GraphName = str | Callable[[], Graph]
 """One of the export's graphs, or a function that writes a small one."""
 
@@ -80,7 +78,9 @@ class Model:
             precision=self.precision,
         )
 
-    def map(self, work: Callable[[Item], Done], items: Iterable[Item]) -> Iterable[Done]:
+    def map[Item, Done](
+        self, work: Callable[[Item], Done], items: Iterable[Item]
+    ) -> Iterable[Done]:
         """Apply `work` in order: an item to a core on the CPU, which beats splitting operators."""
         return map(work, items) if self.device.provider.is_gpu else self._threads.map(work, items)
 

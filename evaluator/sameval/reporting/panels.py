@@ -1,5 +1,6 @@
 """The figures that are grids of pictures. File names go in their captions, and never in them."""
 
+import itertools
 from collections.abc import Iterator, Sequence
 
 import numpy as np
@@ -98,7 +99,7 @@ def _all_masks(evaluation: Evaluation, pairs: Sequence[Pair], outlined: int | No
         )
 
     panels = list(evaluation.visit(panel, "Drawing", pairs=pairs))
-    return _grid([panels[i : i + 3] for i in range(0, len(panels), 3)], 3.3, None)
+    return _grid(list(itertools.batched(panels, 3, strict=False)), 3.3, None)
 
 
 def _listed(pairs: Sequence[Pair]) -> str:
@@ -159,11 +160,10 @@ def side_by_side(studies: Sequence[Study], named: Sequence[Pair]) -> Drawing:
         (found,) = study.evaluation.visit(look, "Drawing", pairs=[study.evaluation.pairs[place]])
         return dict(zip(["/photo", "/truth", *study.methods], found, strict=True))
 
-    rows = []
+    rows: list[Sequence[Panel]] = []
     for place in places:
         by_method = {key: panel for study in studies for key, panel in panels(study, place).items()}
-        flat = list(by_method.values())
-        rows += [flat[start : start + columns] for start in range(0, len(flat), columns)]
+        rows += itertools.batched(by_method.values(), columns, strict=False)
     title = first.about.dataset_title
     caption = (
         f"{title}: all methods side by side. {_listed([first.evaluation.pairs[p] for p in places])}"

@@ -195,7 +195,7 @@ def sweep_differences(studies: Sequence[Study], settings: Sequence[str], central
                 cells += [None] * 3
         if study is not central:
             lines.append(Line(cells))
-    base = ", ".join(map("{} {}".format, settings, _values(central, settings)))
+    base = ", ".join(map("{} {}".format, settings, _values(central, settings), strict=True))
     return Table(
         f"differences-sweep-{central.slug}",
         f"{central.about.dataset_title}: change in the standard BER of "

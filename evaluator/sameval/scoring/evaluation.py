@@ -5,7 +5,7 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple
 
 import numpy as np
 
@@ -20,8 +20,6 @@ from sameval.scoring.result import About, Result
 from sameval.scoring.scene import Scene, Source
 from sameval.scoring.selections import Selection
 from sameval_models.errors import SamevalError
-
-Done = TypeVar("Done")
 
 
 class ImageScore(NamedTuple):
@@ -57,7 +55,7 @@ class Evaluation:
     def _lossy(self) -> Pair | None:
         return next((pair for pair in self.pairs if pair.truth.lossy), None)
 
-    def visit(
+    def visit[Done](
         self,
         look: Callable[[Scene], Done],
         stage: str,

@@ -36,13 +36,13 @@ class Scene:
             self._truths[above] = Rle.from_pixels(self.grey > above)
         return self._truths[above]
 
-    def chosen(self, choose: "Callable[[Scene, Rle], Rle]", above: int) -> Rle:
+    def chosen(self, choose: Callable[[Scene, Rle], Rle], above: int) -> Rle:
         """A selection's mask, given the ground truth above that level."""
         if (choose, above) not in self._chosen:
             self._chosen[choose, above] = choose(self, self.truth(above))
         return self._chosen[choose, above]
 
-    def counts(self, choose: "Callable[[Scene, Rle], Rle]", protocol: Protocol) -> Counts:
+    def counts(self, choose: Callable[[Scene, Rle], Rle], protocol: Protocol) -> Counts:
         if (key := (choose, protocol.name)) not in self._counts:
             mask = self.chosen(choose, protocol.select_above)
             self._counts[key] = Counts.of(mask, self.truth(protocol.count_above))

@@ -94,7 +94,7 @@ def _read_marker(path: Path) -> dict[str, str]:
     text = path.read_text(errors="replace") if path.exists() else ""
     try:
         return dict(json.loads(text))
-    except (ValueError, TypeError):
+    except ValueError, TypeError:
         return {"photo": text}  # Format 1 has only that hash.
 
 

@@ -82,7 +82,7 @@ class Store:
 def _peek(path: Path, key: str) -> str | None:
     try:
         return read_json(path, RUN.mend)[key]
-    except (DamagedError, KeyError, TypeError):
+    except DamagedError, KeyError, TypeError:
         return None
 
 

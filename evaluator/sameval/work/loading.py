@@ -3,7 +3,6 @@
 import re
 from collections.abc import Callable, Sequence
 from pathlib import Path
-from typing import TypeVar
 
 import numpy as np
 
@@ -24,8 +23,6 @@ from sameval_models.errors import SamevalError, check_choice, near_match
 from sameval_models.exported import MANIFEST, ExportedModel
 from sameval_models.families import Family
 from sameval_models.graph import Graph
-
-Done = TypeVar("Done")
 
 
 @checked
@@ -157,7 +154,7 @@ def open_model(
     return _on_first(devices, load)
 
 
-def _on_first(devices: Sequence[Device], attempt: Callable[[Device], Done]) -> Done:
+def _on_first[Done](devices: Sequence[Device], attempt: Callable[[Device], Done]) -> Done:
     for device in devices[:-1]:
         try:
             return attempt(device)

@@ -102,7 +102,7 @@ class ImageState:
 
     def attend(
         self, update: Update | None, queries: Tensor, attention: Weights
-    ) -> tuple["ImageState", Tensor]:
+    ) -> tuple[ImageState, Tensor]:
         """Apply `update`. Returns the new image, and what the queries see in it, by head."""
         g, tiles = queries.graph, len(self.position)
         weight = (attention / "v_proj").weight.astype(float)

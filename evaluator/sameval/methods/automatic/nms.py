@@ -31,7 +31,7 @@ def lazy_nms(
     for index in range(len(inner)):
         if alive[index] and index >= measured:
             batch = index + np.flatnonzero(alive[index:])[:ahead]
-            measured = batch[-1] + 1
+            measured = int(batch[-1]) + 1
             boxes, allowed = measure(batch)
             inner[batch] = outer[batch] = boxes
             overlap = _least_iou(inner[kept, None], inner[batch], outer[batch])

@@ -127,7 +127,7 @@ def _prompts(name: str, value: npt.ArrayLike | None, shape: tuple[int | None, ..
         return [None]
     try:
         array = np.asarray(value, np.float32)
-    except (TypeError, ValueError):
+    except TypeError, ValueError:
         array = np.zeros(0, np.float32)
     own = array.shape[-len(shape) :]
     fits = len(own) == len(shape) and all(a in (b, None) for a, b in zip(shape, own, strict=True))
