@@ -17,7 +17,7 @@ Progress = Callable[[str, int, int], None]
 log = logging.getLogger("sameval")
 log.addHandler(logging.NullHandler())
 
-_THREADS = min(os.cpu_count() or 1, 8)
+_THREADS = min(os.process_cpu_count() or 1, 8)
 
 
 class Stopwatch:
