@@ -247,6 +247,12 @@ def test_list_forms(tmp_path, text, encoding):
     assert counts(scenes.score(list_file="list.txt"))[0] == scenes.expected(["a b+(c)", "x.png"])
 
 
+def test_a_reports_csv_is_a_list(tmp_path):
+    scenes = Scenes(tmp_path / "set", ["-65", "'tis", "tis", "a"])
+    (tmp_path / "list.csv").write_text("Image,Masks\n'-65,30\n'tis,12\n")
+    assert counts(scenes.score(list_file="list.csv"))[0] == scenes.expected(["-65", "'tis"])
+
+
 @pytest.mark.parametrize(
     ("data", "message"),
     [

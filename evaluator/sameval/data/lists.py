@@ -80,7 +80,8 @@ def matching(names: Iterable[str]) -> Callable[[str], list[str]]:
 
 def _matches(line: str, by_stem: dict[str, list[str]]) -> list[str]:
     first = _FIRST_PATH.match(line)
-    for text in [*([first[1]] if first else []), line.split("\t")[0]]:
+    unguarded = line.removeprefix("'")  # A report's CSV puts that before a name such as -65.
+    for text in [*([first[1]] if first else []), line.split("\t")[0], unguarded]:
         path = PurePosixPath(text.strip().strip('"'))
         stems = [path.stem, path.name] if path.suffix.lower() in IMAGE_SUFFIXES else [path.name]
         if found := [name for stem in stems for name in by_stem.get(stem, [])]:
