@@ -14,7 +14,7 @@ from sameval import Data, SamevalError
 from sameval.core.batch import quiet
 from sameval.core.pictures import OUTCOMES, error_overlay
 from sameval.reporting import panels
-from sameval.scoring.literature import compare
+from sameval.scoring.literature import compare, printed
 from sameval.scoring.opening import Scoring, open_run
 from sameval.store.run import RunFolder
 from support import QUICK, Scenes, cli, counts
@@ -70,6 +70,21 @@ def test_only_what_compares_is_ranked(made):
     assert all("Oracle" in row["Notes"] for row in table if row["Method"].startswith("<b>"))
     partial = compare(sameval.score(made / "runs/2", Data(limit=109)))
     assert [entry.rank for entry in partial if entry.ours] == [None, None]
+
+
+def test_each_published_method_has_a_source_with_its_venue(made):
+    sources = dict(
+        re.findall(r"(?ms)^@\w+\{(.+?),(.+?)^}", (made / "report/sources.bib").read_text())
+    )
+    keys = {"stacked-CNN": "sbu", "ST-CGAN": "istd", "FSDNet": "cuhk", "A+D Net": "adnet"}
+    in_full = {"MM": "ACM Multimedia", "TIP": "Image Processing", "TCSVT": "Video Technology"}
+    entries = [entry for name in ("sbu", "ucf", "istd", "cuhk") for entry in printed(name)]
+    venues = {(e.method, e.venue) for e in entries if e.comparable and e.method != "RMLANet"}
+    assert len(venues) == 21
+    for method, venue in venues:
+        source = sources[keys.get(method, method.lower())]
+        assert f"{in_full.get(venue[:-2], venue[:-2])}}}" in source
+        assert f"year = {{20{venue[-2:]}}}" in source
 
 
 def test_intervals_hold_their_figure_and_differences_are_paired(made):
