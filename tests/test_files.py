@@ -253,6 +253,15 @@ def test_a_reports_csv_is_a_list(tmp_path):
     assert counts(scenes.score(list_file="list.csv"))[0] == scenes.expected(["-65", "'tis"])
 
 
+def test_a_guarded_name_that_fits_two_images_is_refused(tmp_path):
+    scenes = Scenes(tmp_path / "set", ["-65", "'-65"])
+    (tmp_path / "list.csv").write_text("Image,Masks\n'-65,30\n")
+    with pytest.raises(SamevalError, match="could be '-65 or -65"):
+        scenes.score(list_file="list.csv")
+    (tmp_path / "list.txt").write_text("'-65.png\n")
+    assert counts(scenes.score(list_file="list.txt"))[0] == scenes.expected(["'-65"])
+
+
 @pytest.mark.parametrize(
     ("data", "message"),
     [

@@ -94,6 +94,11 @@ def is_missing(cell: Cell) -> bool:
     return cell is None or (isinstance(cell, float) and math.isnan(cell))
 
 
+def is_formula(text: str) -> bool:
+    """Whether a spreadsheet would run it. A CSV file puts an apostrophe before such text."""
+    return text.lstrip().startswith(("=", "+", "-", "@"))
+
+
 def cell_text(cell: Cell, decimals: int = 2) -> str:
     if is_missing(cell):
         return "-"

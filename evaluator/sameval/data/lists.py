@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterable
 from pathlib import Path, PurePosixPath
 
 from sameval.core.names import ImageName
+from sameval.core.table import is_formula
 from sameval.data.folders import IMAGE_SUFFIXES, normal
 from sameval_models.errors import SamevalError, near_match, refuse
 
@@ -81,6 +82,8 @@ def matching(names: Iterable[str]) -> Callable[[str], list[str]]:
 def _matches(line: str, by_stem: dict[str, list[str]]) -> list[str]:
     first = _FIRST_PATH.match(line)
     unguarded = line.removeprefix("'")  # A report's CSV puts that before a name such as -65.
+    if line != unguarded and is_formula(unguarded) and unguarded in by_stem:
+        return by_stem.get(line, []) + by_stem[unguarded]
     for text in [*([first[1]] if first else []), line.split("\t")[0], unguarded]:
         path = PurePosixPath(text.strip().strip('"'))
         stems = [path.stem, path.name] if path.suffix.lower() in IMAGE_SUFFIXES else [path.name]

@@ -5,7 +5,7 @@ import io
 import re
 from collections.abc import Iterable, Sequence
 
-from sameval.core.table import Cell, Line, Table, cell_text, is_missing
+from sameval.core.table import Cell, Line, Table, cell_text, is_formula, is_missing
 
 _FLOAT_LINES = 48
 _COLUMN_POINTS = 240
@@ -28,9 +28,8 @@ def as_csv(table: Table) -> str:
     """With full precision, and notes in full."""
 
     def safe(cell: Cell) -> Cell:
-        if isinstance(cell, str):  # A spreadsheet would run these as formulas.
-            is_formula = cell.lstrip().startswith(("=", "+", "-", "@"))
-            return f"'{cell_text(cell)}" if is_formula else cell_text(cell)
+        if isinstance(cell, str):
+            return f"'{cell_text(cell)}" if is_formula(cell) else cell_text(cell)
         return None if is_missing(cell) else cell
 
     table, text = table.with_notes(" ".join), io.StringIO()
